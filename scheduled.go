@@ -1,0 +1,266 @@
+package executor
+
+import (
+	"context"
+	"time"
+
+	"github.com/executor/executor/internal/ctl"
+)
+
+// ScheduledPool runs tasks after a delay, at a rate or on a calendar, on a
+// bounded number of workers. It is a [Pool] whose workers drain a heap of due
+// times, with no goroutine or runtime timer for each task.
+//
+// A task never runs early. A negative delay is zero, and the methods of
+// [Executor] schedule with no delay. Tasks that are due at the same time start
+// in the order of submission. Only [ScheduledPool.ScheduleOn] follows the wall clock.
+type ScheduledPool struct {
+	pool  *Pool       // immutable
+	queue *delayQueue // immutable
+}
+
+// Calendar gives the times of a series. A parsed robfig/cron schedule is one.
+type Calendar interface {
+	// Next returns the first time after t, or the zero time to end the series.
+	Next(t time.Time) time.Time
+}
+
+// NewScheduled returns a ScheduledPool with that many workers. These options
+// apply: [WithName], [WithHooks], [WithErrorHandler], [WithoutPanicRecovery],
+// [WithKeepAlive], [WithCoreTimeout], [WithDelayedAfterShutdown],
+// [WithPeriodicAfterShutdown] and [WithQueueCap]. The capacity is [Unbounded] by
+// default; with that many tasks waiting a new one gets [ErrFull], but a series goes on.
+func NewScheduled(workers int, opts ...Option) (*ScheduledPool, error) {
+	c := newConfig(scheduledPool, workers, workers, Unbounded)
+	c.policy = Abort
+	p, err := newPool(c, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &ScheduledPool{p, p.src.(*delayQueue)}, nil
+}
+
+// Resize changes the number of workers, as [Pool.Resize] does.
+func (s *ScheduledPool) Resize(workers int) error {
+	return s.pool.Reconfigure(func(c *config) error { c.core, c.max = workers, workers; return nil })
+}
+
+func (s *ScheduledPool) base() *Pool {
+	if s == nil {
+		return nil
+	}
+	return s.pool
+}
+
+func (s *ScheduledPool) submit(r request) error { return s.pool.submit(r) }
+
+// after submits t, whose body is set, to run once.
+func (s *ScheduledPool) after(ctx context.Context, delay time.Duration, t *task, opts []TaskOption) error {
+	if err := t.prepare(ctx, s.base(), opts, oneShot); err != nil {
+		return err
+	}
+	t.since = addTime(t.since, max(delay, 0))
+	return s.submit(request{entry: entry{Ref: t}, ctx: ctx, done: ctx.Done()})
+}
+
+// ExecuteAfter runs fn once, after delay. There is no future, so a failure or a
+// drop goes to [OnDone], or else to the error handler.
+func (s *ScheduledPool) ExecuteAfter(ctx context.Context, delay time.Duration, fn func(context.Context) error, opts ...TaskOption) error {
+	return s.after(ctx, delay, &task{body: errorBody(fn)}, opts)
+}
+
+// Schedule runs fn once on s, after delay, and returns its future. If ctx ends first, the task is dropped.
+func Schedule[T any](ctx context.Context, s *ScheduledPool, delay time.Duration, fn func(context.Context) (T, error), opts ...TaskOption) (*ScheduledFuture[T], error) {
+	f := new(ScheduledFuture[T])
+	f.f.init(fn)
+	if err := s.after(ctx, delay, &f.f.t, opts); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Schedule is the function [Schedule] for a task without a value.
+func (s *ScheduledPool) Schedule(ctx context.Context, delay time.Duration, fn func(context.Context) error, opts ...TaskOption) (*ScheduledFuture[struct{}], error) {
+	f := new(ScheduledFuture[struct{}])
+	f.f.t.body, f.f.t.awaited = errorBody(fn), true
+	if err := s.after(ctx, delay, &f.f.t, opts); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// ScheduleAtFixedRate runs fn after initialDelay, and then on a grid of period.
+// After a stall or an overrun it runs once and skips the other missed ticks,
+// unless [CatchUp] is given.
+//
+// Runs of a series never overlap, and each counts as a task. A failed run goes to
+// the error handler, and the series goes on unless [StopOnError] is given. The
+// future resolves when the series ends, with the reason.
+func (s *ScheduledPool) ScheduleAtFixedRate(ctx context.Context, initialDelay, period time.Duration, fn func(context.Context) error, opts ...TaskOption) (*ScheduledFuture[struct{}], error) {
+	if err := positive("the period", period); err != nil {
+		return nil, err
+	}
+	return s.repeat(ctx, initialDelay, &series{kind: fixedRate, period: period, fn: fn}, opts)
+}
+
+// ScheduleWithFixedDelay runs fn after initialDelay, and again delay after each
+// run ends. In all else it is like [ScheduledPool.ScheduleAtFixedRate].
+func (s *ScheduledPool) ScheduleWithFixedDelay(ctx context.Context, initialDelay, delay time.Duration, fn func(context.Context) error, opts ...TaskOption) (*ScheduledFuture[struct{}], error) {
+	if err := positive("the delay between runs", delay); err != nil {
+		return nil, err
+	}
+	return s.repeat(ctx, initialDelay, &series{kind: fixedDelay, period: delay, fn: fn}, opts)
+}
+
+// ScheduleOn runs fn at the calendar's times by the wall clock, which it rereads
+// at least once a minute. If the clock jumps forward over several times, fn runs
+// once; if it jumps back, no time runs twice. The future resolves with nil at the
+// calendar's end, and with an error, which the error handler also gets, if the
+// calendar panics or does not move forward. In all else it is like
+// [ScheduledPool.ScheduleAtFixedRate].
+func (s *ScheduledPool) ScheduleOn(ctx context.Context, c Calendar, fn func(context.Context) error, opts ...TaskOption) (*ScheduledFuture[struct{}], error) {
+	if c == nil {
+		return nil, invalid("the calendar is nil; pass one, such as a parsed cron schedule")
+	}
+	return s.repeat(ctx, 0, &series{kind: onCalendar, calendar: c, fn: fn}, opts)
+}
+
+func (s *ScheduledPool) repeat(ctx context.Context, delay time.Duration, sr *series, opts []TaskOption) (*ScheduledFuture[struct{}], error) {
+	f := new(ScheduledFuture[struct{}])
+	t := &f.f.t
+	t.body, t.x = errorBody(sr.fn), new(extras)
+	if err := t.prepare(ctx, s.base(), opts, sr.kind); err != nil {
+		return nil, err
+	}
+	t.x.series = sr
+	sr.queue, sr.future, sr.ctx, sr.done, sr.options = s.queue, t, ctx, ctx.Done(), t.x.taskOptions
+	if err := sr.start(delay); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Execute is [Pool.Execute], with no delay.
+func (s *ScheduledPool) Execute(fn func()) error { return execute(s, fn, false) }
+
+// TryExecute is [Pool.TryExecute], with no delay.
+func (s *ScheduledPool) TryExecute(fn func()) error { return execute(s, fn, true) }
+
+// ExecuteContext is [Pool.ExecuteContext], with no delay.
+func (s *ScheduledPool) ExecuteContext(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
+	return executeContext(ctx, s, fn, opts)
+}
+
+// Submit is [Pool.Submit], with no delay.
+func (s *ScheduledPool) Submit(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) (*Future[struct{}], error) {
+	return submitFunc(ctx, s, fn, opts)
+}
+
+// Shutdown refuses new tasks and lets those that are due finish. It drops the
+// one-shots that are not yet due, and ends the series, with [ErrShutdown], unless
+// [WithDelayedAfterShutdown] or [WithPeriodicAfterShutdown] says otherwise. It does not wait.
+func (s *ScheduledPool) Shutdown() {
+	p := s.pool
+	p.shutdown(func() (unwanted []*task) {
+		now := p.now()
+		for _, t := range s.queue.heap.Values() {
+			if periodic := t.seriesOf() != nil; periodic && !p.drainPeriodic || !periodic && !p.drainDelayed && t.since > now {
+				unwanted = append(unwanted, t)
+			}
+		}
+		return unwanted
+	})
+}
+
+// Close is [ScheduledPool.Shutdown], and then waits for termination. It always returns nil.
+func (s *ScheduledPool) Close() error { return s.Stop(context.Background()) }
+
+// Stop is [ScheduledPool.Close] until ctx ends, and then as [Pool.Stop].
+func (s *ScheduledPool) Stop(ctx context.Context) error { return s.pool.stop(ctx, s.Shutdown) }
+
+// ShutdownNow is [Pool.ShutdownNow]. It hands back the waiting tasks by due time, with the next run of each series.
+func (s *ScheduledPool) ShutdownNow() []Task { return s.pool.ShutdownNow() }
+
+// AwaitTermination is [Pool.AwaitTermination].
+func (s *ScheduledPool) AwaitTermination(ctx context.Context) error {
+	return s.pool.AwaitTermination(ctx)
+}
+
+// AwaitIdle is [Pool.AwaitIdle]. It also waits for tasks that are not yet due, and so for every series to end.
+func (s *ScheduledPool) AwaitIdle(ctx context.Context) error { return s.pool.AwaitIdle(ctx) }
+
+// Prestart is [Pool.Prestart].
+func (s *ScheduledPool) Prestart() int { return s.pool.Prestart() }
+
+// Name is [Pool.Name].
+func (s *ScheduledPool) Name() string { return s.pool.Name() }
+
+// Stats is [Pool.Stats]. Each run of a series adds to Accepted when it is armed.
+func (s *ScheduledPool) Stats() Stats { return s.pool.Stats() }
+
+// Pause is [Pool.Pause].
+func (s *ScheduledPool) Pause() { s.pool.Pause() }
+
+// Resume is [Pool.Resume].
+func (s *ScheduledPool) Resume() { s.pool.Resume() }
+
+// State is [Pool.State].
+func (s *ScheduledPool) State() State { return s.pool.State() }
+
+// Context is [Pool.Context].
+func (s *ScheduledPool) Context() context.Context { return s.pool.Context() }
+
+// ScheduledFuture is the future of a delayed task or of a series.
+type ScheduledFuture[T any] struct{ f Future[T] }
+
+// Get is [Future.Get]. For a series it waits for the end, and returns the
+// cancellation's or shutdown's reason, the failure, or nil at a calendar's end.
+func (f *ScheduledFuture[T]) Get(ctx context.Context) (T, error) { return f.f.Get(ctx) }
+
+// Done is [Future.Done].
+func (f *ScheduledFuture[T]) Done() <-chan struct{} { return f.f.Done() }
+
+// Cancel is [Future.Cancel], in O(log n). It ends a series: no further run starts, whatever it reports.
+func (f *ScheduledFuture[T]) Cancel() bool { return f.f.Cancel() }
+
+// State is [Future.State]. A series is queued between its runs, and ends as [TaskDone] if it has ever run.
+func (f *ScheduledFuture[T]) State() TaskState { return f.f.State() }
+
+// Delay returns the time until the waiting run is due: zero if it is overdue, or if none is waiting.
+func (f *ScheduledFuture[T]) Delay() time.Duration {
+	p := f.f.t.pool
+	p.lock()
+	defer p.unlock()
+	t := f.f.t.unstarted()
+	if t == nil {
+		return 0
+	}
+	p.src.delay(t) // a calendar's due time follows the wall clock
+	return max(0, t.since-p.now())
+}
+
+// Reset makes the waiting run due d from now, and moves a series' grid with it.
+// It reports false, and changes nothing, if no run is waiting, or if the pool has
+// shut down and would not wait for a delayed task.
+func (f *ScheduledFuture[T]) Reset(d time.Duration) bool { return f.f.t.reset(max(d, 0)) }
+
+func (t *task) reset(d time.Duration) bool {
+	p := t.pool
+	p.lock()
+	defer p.unlock()
+	run, s := t.unstarted(), t.seriesOf()
+	if run == nil || s == nil && d > 0 && !p.drainDelayed && p.ctl.Load().State() != ctl.Running {
+		return false
+	}
+	q := p.src.(*delayQueue)
+	run.since = addTime(p.now(), d)
+	if s != nil {
+		s.tick, s.wallTick, s.jitter = run.since, q.wall().Add(d), 0
+	}
+	q.moved(run)
+	if run.limitsWait() {
+		run.x.expiry.Reset(run.waitLeft(p.now()))
+	}
+	p.nudge(&t.waiters)
+	return true
+}

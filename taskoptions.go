@@ -1,0 +1,137 @@
+package executor
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// TaskOption changes how one task is handled. One that does not apply to the
+// task, or that has a bad value, makes the submit return [ErrInvalid].
+type TaskOption func(*taskOptions) error
+
+type taskOptions struct {
+	name        string
+	tag         any
+	priority    int
+	timeout     time.Duration
+	maxWait     time.Duration
+	jitter      time.Duration
+	onDone      func(error)
+	onFull      RejectPolicy
+	overrides   bool // onFull is set
+	detached    bool
+	catchUp     bool
+	stopOnError bool
+}
+
+func (o *taskOptions) apply(opts []TaskOption, pool poolKind, kind scheduleKind) error {
+	for i, opt := range opts {
+		if opt == nil {
+			return invalid("task option %d is nil; leave it out", i)
+		}
+		if err := opt(o); err != nil {
+			return err
+		}
+	}
+	switch {
+	case o.catchUp && kind != fixedRate:
+		return invalid("CatchUp applies to ScheduleAtFixedRate only; leave it out")
+	case o.stopOnError && kind == oneShot:
+		return invalid("StopOnError applies to a series only; leave it out")
+	case o.jitter > 0 && pool != scheduledPool:
+		return invalid("Jitter(%v) applies to a ScheduledPool only; leave it out", o.jitter)
+	case o.overrides:
+		return pool.checkPolicy(o.onFull)
+	}
+	return nil
+}
+
+func (o *taskOptions) drawJitter() time.Duration {
+	if o.jitter == 0 {
+		return 0
+	}
+	return rand.N(o.jitter)
+}
+
+// Named names the task, for [Task.Name] and the default error handler's log.
+func Named(name string) TaskOption {
+	return func(o *taskOptions) error { o.name = name; return nil }
+}
+
+// Tag attaches a value for orders, hooks, and whoever gets the task back.
+func Tag(v any) TaskOption {
+	return func(o *taskOptions) error { o.tag = v; return nil }
+}
+
+// Priority sets the task's priority, 0 by default. A priority queue runs the highest first.
+func Priority(n int) TaskOption {
+	return func(o *taskOptions) error { o.priority = n; return nil }
+}
+
+// Timeout ends the task's context d after the task starts. d must be above zero.
+func Timeout(d time.Duration) TaskOption {
+	return func(o *taskOptions) error { o.timeout = d; return positive("Timeout", d) }
+}
+
+// MaxWait limits the time from submit, or from the due time, to start. Past it
+// the task is refused or dropped with [ErrFull]. d must be above zero.
+func MaxWait(d time.Duration) TaskOption {
+	return func(o *taskOptions) error { o.maxWait = d; return positive("MaxWait", d) }
+}
+
+func positive(what string, d time.Duration) error {
+	if d <= 0 {
+		return invalid("%s is %v; pass a duration above zero", what, d)
+	}
+	return nil
+}
+
+// Detached lets the task outlive its submitter's context, which then bounds only
+// the wait for admission. The task keeps the context's values.
+func Detached() TaskOption {
+	return func(o *taskOptions) error { o.detached = true; return nil }
+}
+
+// OnFull overrides the pool's policy for this task.
+func OnFull(policy RejectPolicy) TaskOption {
+	return func(o *taskOptions) error { o.onFull, o.overrides = policy, true; return nil }
+}
+
+// OnDone has fn called once with the task's error, if the submit returned nil:
+// whether the task ran or was dropped, and before its future resolves. A series
+// calls it when it ends. If it is given several times, all are called, in order.
+func OnDone(fn func(error)) TaskOption {
+	return func(o *taskOptions) error {
+		if fn == nil {
+			return invalid("OnDone's function is nil; pass one, or leave the option out")
+		}
+		first := o.onDone
+		if o.onDone = fn; first != nil {
+			o.onDone = func(err error) {
+				defer fn(err)
+				first(err)
+			}
+		}
+		return nil
+	}
+}
+
+// CatchUp makes a fixed-rate series replay the ticks that it missed, one after another.
+func CatchUp() TaskOption {
+	return func(o *taskOptions) error { o.catchUp = true; return nil }
+}
+
+// StopOnError ends a series at its first failed run, with that run's error.
+func StopOnError() TaskOption {
+	return func(o *taskOptions) error { o.stopOnError = true; return nil }
+}
+
+// Jitter delays each run on a [ScheduledPool] by a random amount up to d. A series does not drift for it.
+func Jitter(d time.Duration) TaskOption {
+	return func(o *taskOptions) error {
+		if o.jitter = d; d < 0 {
+			return invalid("Jitter is %v; pass a duration of zero or more", d)
+		}
+		return nil
+	}
+}
