@@ -1,11 +1,18 @@
 package main
 
 import (
+	"io"
 	"math"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // tiny is a scale at which every workload takes moments.
@@ -78,4 +85,55 @@ func TestReportJudgesEachTargetAgainstItsRival(t *testing.T) {
 | Job | slow | 25.0 |  |  |
 | Job |  | 100 ns | ≤ 50.0 ns | **missed** |
 `, out.String())
+}
+
+func tinyConfig(workloads, contenders string) config {
+	return config{workloads: *regexp.MustCompile(workloads), contenders: *regexp.MustCompile(contenders), rounds: 1, scale: tiny}
+}
+
+func TestFlagsChooseWhatIsPrintedAndDrawn(t *testing.T) {
+	cfg := tinyConfig("flood/1x2$", "executor|ants")
+	cfg.chart, cfg.profile = filepath.Join(t.TempDir(), "chart.svg"), filepath.Join(t.TempDir(), "cpu.prof")
+	var out strings.Builder
+	require.NoError(t, run(cfg, &out, io.Discard))
+
+	assert.Contains(t, out.String(), "| Median | executor | ants |\n")
+	assert.NotContains(t, out.String(), "256 workers")
+	chart := string(must(os.ReadFile(cfg.chart)))
+	assert.Contains(t, chart, "Empty tasks, 1 producer, 2 workers")
+	assert.Contains(t, chart, "× ants")
+	assert.NotEmpty(t, must(os.ReadFile(cfg.profile)))
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	for want, spoil := range map[string]func(*config){
+		`-rounds is 0`:      func(c *config) { c.rounds = 0 },
+		`-chart is "a.txt"`: func(c *config) { c.chart = "a.txt" },
+		`-run "absent"`:     func(c *config) { c.workloads = *regexp.MustCompile("absent") },
+		`no headline ratio`: func(c *config) { c.chart = filepath.Join(t.TempDir(), "chart.svg") },
+	} {
+		cfg := tinyConfig("flood/1x2$", ours)
+		spoil(&cfg)
+		assert.ErrorContains(t, run(cfg, io.Discard, io.Discard), want)
+	}
+}
+
+func TestLostAndRepeatedTasksAreCaught(t *testing.T) {
+	for _, runs := range []int{1, 3} {
+		synctest.Test(t, func(t *testing.T) {
+			left := newCountdown(2)
+			for range runs {
+				left.done()
+			}
+			assert.Panics(t, left.wait, "%d runs of 2 tasks", runs)
+		})
+	}
+}
+
+func TestPercentilesAreByNearestRank(t *testing.T) {
+	var samples []time.Duration
+	for i := range time.Duration(1000) {
+		samples = append(samples, 1000-i)
+	}
+	assert.Equal(t, []float64{500, 990, 999}, percentiles(samples, 50, 99, 99.9))
 }

@@ -4,6 +4,7 @@
 //	go run .                    # everything
 //	go run . -list              # the names of the workloads and their contenders
 //	go run . -run flood         # some workloads
+//	go run . -chart ratios.svg  # everything, and a chart
 //	go run . -run flood/1x2$ -contenders executor -cpuprofile cpu.prof
 //
 // A missed target is reported and is not an error.
@@ -15,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"runtime/pprof"
@@ -27,7 +29,7 @@ type config struct {
 	rounds                int
 	scale                 scale
 	list                  bool
-	profile               string
+	profile, chart        string
 }
 
 func main() {
@@ -38,6 +40,7 @@ func main() {
 	flag.IntVar(&cfg.rounds, "rounds", 7, "take the median of this many runs; the slowest workloads make fewer")
 	flag.BoolVar(&cfg.list, "list", false, "list the workloads and their contenders, and run nothing")
 	flag.StringVar(&cfg.profile, "cpuprofile", "", "write a CPU profile, tagged by workload and contender, to this `file`")
+	flag.StringVar(&cfg.chart, "chart", "", "draw the headline ratios in this SVG `file`")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "bench: unexpected argument %q: choose workloads with -run\n", flag.Arg(0))
@@ -52,6 +55,9 @@ func main() {
 func run(cfg config, out, progress io.Writer) (err error) {
 	if cfg.rounds < 1 {
 		return fmt.Errorf("-rounds is %d: give 1 or more", cfg.rounds)
+	}
+	if cfg.chart != "" && filepath.Ext(cfg.chart) != ".svg" {
+		return fmt.Errorf("-chart is %q: give a name that ends in .svg", cfg.chart)
 	}
 	chosen := choose(suites, &cfg.workloads, &cfg.contenders)
 	if len(chosen) == 0 {
@@ -75,6 +81,7 @@ func run(cfg config, out, progress io.Writer) (err error) {
 
 	fmt.Fprintf(out, "%s, %s/%s, GOMAXPROCS %d. Medians of up to %d rounds. A ratio above 1 favours %s.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), cfg.rounds, ours)
+	var all []row
 	for _, s := range chosen {
 		var rows []row
 		for _, w := range s.workloads {
@@ -83,6 +90,10 @@ func run(cfg config, out, progress io.Writer) (err error) {
 			fmt.Fprintf(progress, "%s took %.1f s\n", w.name, time.Since(start).Seconds())
 		}
 		report(out, s, rows)
+		all = append(all, rows...)
+	}
+	if cfg.chart != "" {
+		return drawChart(cfg.chart, all)
 	}
 	return nil
 }
