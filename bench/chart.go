@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"image/color"
 	"math"
+	"os"
 	"slices"
 
 	"gonum.org/v1/plot"
@@ -12,6 +14,8 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
 )
 
 // The background is clear, so each colour is a middle tone that reads on white and on black.
@@ -21,64 +25,95 @@ var (
 	behind = color.RGBA{0xd9, 0x73, 0x1a, 0xff}
 )
 
-// drawChart draws the headline ratios as bars that leave 1 on a logarithmic axis, and saves them at path.
+// The layout, in points. The margins leave room for a wider font than the one asked for.
+const (
+	chartWidth, nameWidth, rightMargin = 720, 275, 30
+	rowHeight, barHeight, axisHeight   = 20, 13, 50
+)
+
+// A bar is one headline ratio.
+type bar struct {
+	label, rival string
+	ratio        float64
+}
+
+// drawChart saves the headline ratios as an SVG file.
 func drawChart(path string, rows []row) error {
-	const barHeight, rowHeight = 13, 20
-	p := plot.New()
-	var names []string
-	var tips plotter.XYLabels
+	var bars []bar
 	for _, r := range slices.Backward(rows) { // the y axis runs upwards
 		if !r.headline {
 			continue
 		}
-		rival, ratio, ok := r.ratio(r.targets[0].against)
-		if !ok {
-			continue
+		if rival, ratio, ok := r.ratio(r.targets[0].against); ok {
+			bars = append(bars, bar{r.label, rival.name, ratio})
 		}
-		x, y := math.Log2(ratio), float64(len(names))
-		bar, err := plotter.NewBarChart(plotter.Values{x}, barHeight)
-		if err != nil {
-			return fmt.Errorf("%s: %w", r.label, err)
-		}
-		bar.Horizontal, bar.XMin, bar.LineStyle.Width, bar.Color = true, y, 0, ahead
-		if ratio < 1 {
-			bar.Color = behind
-		}
-		p.Add(bar)
-		names = append(names, r.label)
-		tips.XYs = append(tips.XYs, plotter.XY{X: max(x, 0), Y: y})
-		tips.Labels = append(tips.Labels, inTimes(ratio)+" "+rival.name)
 	}
-	if len(names) == 0 {
+	if len(bars) == 0 {
 		return errors.New("no headline ratio to draw: choose " + ours + " and a rival in a workload with a target")
 	}
+	p, err := plotBars(bars)
+	if err != nil {
+		return err
+	}
 
-	labels, err := plotter.NewLabels(tips)
-	if err != nil {
+	svg := vgsvg.New(chartWidth, vg.Length(rowHeight*len(bars)+axisHeight))
+	area := draw.Crop(draw.New(svg), nameWidth, -rightMargin, 4, 0)
+	p.Draw(area)
+	data := p.DataCanvas(area)
+	_, y := p.Transforms(&data)
+	for i, b := range bars { // aligned left, the one alignment that does not depend on the viewer's font
+		area.FillText(rowStyle(), vg.Point{X: 2, Y: y(float64(i))}, b.label)
+	}
+	var out bytes.Buffer
+	if _, err := svg.WriteTo(&out); err != nil {
 		return err
 	}
-	labels.Offset.X = 5
-	for i := range labels.TextStyle {
-		restyle(&labels.TextStyle[i], 11)
-		labels.TextStyle[i].YAlign = text.YCenter
+	const family = "font-family:Liberation Sans"
+	return os.WriteFile(path, bytes.ReplaceAll(out.Bytes(), []byte(family), []byte(family+",Arial,sans-serif")), 0o666)
+}
+
+// plotBars plots bars that leave 1 on a logarithmic axis.
+func plotBars(bars []bar) (*plot.Plot, error) {
+	p := plot.New()
+	for i, b := range bars {
+		x, y := math.Log2(b.ratio), float64(i)
+		box, err := plotter.NewBarChart(plotter.Values{x}, barHeight)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", b.label, err)
+		}
+		box.Horizontal, box.XMin, box.LineStyle.Width, box.Color = true, y, 0, ahead
+		if b.ratio < 1 {
+			box.Color = behind
+		}
+		tip := &plotter.Labels{
+			XYs:       plotter.XYs{{X: max(x, 0), Y: y}},
+			Labels:    []string{inTimes(b.ratio) + " " + b.rival},
+			TextStyle: []text.Style{rowStyle()},
+			Offset:    vg.Point{X: 5},
+		}
+		p.Add(box, tip)
 	}
-	parity, err := plotter.NewLine(plotter.XYs{{Y: -0.6}, {Y: float64(len(names)) - 0.4}})
-	if err != nil {
-		return err
-	}
-	parity.Color = ink
-	p.Add(parity, labels)
+	p.Add(&plotter.Line{
+		XYs:       plotter.XYs{{Y: -0.6}, {Y: float64(len(bars)) - 0.4}},
+		LineStyle: draw.LineStyle{Color: ink, Width: 1},
+	})
 
 	p.BackgroundColor = nil
-	p.NominalY(names...)
+	p.HideY()
 	p.X.Label.Text = "The rival's time divided by " + ours + "'s: above 1×, " + ours + " is faster"
-	p.X.Min, p.X.Max = min(math.Floor(p.X.Min), -1), max(math.Ceil(p.X.Max), 1)
+	p.X.Label.Padding = 4
+	p.X.Min, p.X.Max = min(p.X.Min, -1), max(p.X.Max, 1)
 	p.X.Color, p.X.Tick.Color = ink, ink
 	p.X.Tick.Marker = plot.TickerFunc(doublings)
-	for _, style := range []*text.Style{&p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label} {
-		restyle(style, 11)
-	}
-	return p.Save(660, vg.Length(rowHeight*len(names)+50), path)
+	p.X.Label.TextStyle.Color, p.X.Label.TextStyle.Font = ink, sans
+	p.X.Tick.Label.Color, p.X.Tick.Label.Font = ink, sans
+	return p, nil
+}
+
+var sans = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 11}
+
+func rowStyle() text.Style {
+	return text.Style{Color: ink, Font: sans, YAlign: -0.4, Handler: plot.DefaultTextHandler}
 }
 
 // doublings marks each whole number on an axis of base-2 logarithms.
@@ -88,8 +123,4 @@ func doublings(lo, hi float64) []plot.Tick {
 		ticks = append(ticks, plot.Tick{Value: x, Label: fmt.Sprintf("%g×", math.Exp2(x))})
 	}
 	return ticks
-}
-
-func restyle(s *text.Style, size vg.Length) {
-	s.Color, s.Font = ink, font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}
 }

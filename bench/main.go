@@ -37,7 +37,7 @@ func main() {
 	everything := regexp.MustCompile("")
 	flag.TextVar(&cfg.workloads, "run", everything, "run only the workloads that match this `regexp`")
 	flag.TextVar(&cfg.contenders, "contenders", everything, "run only the contenders that match this `regexp`")
-	flag.IntVar(&cfg.rounds, "rounds", 7, "take the median of this many runs; the slowest workloads make fewer")
+	flag.IntVar(&cfg.rounds, "rounds", 5, "take the median of this many runs; the slowest workloads make fewer")
 	flag.BoolVar(&cfg.list, "list", false, "list the workloads and their contenders, and run nothing")
 	flag.StringVar(&cfg.profile, "cpuprofile", "", "write a CPU profile, tagged by workload and contender, to this `file`")
 	flag.StringVar(&cfg.chart, "chart", "", "draw the headline ratios in this SVG `file`")

@@ -34,6 +34,7 @@ func timetable(n int, interval time.Duration, arrive func(i int, due time.Time))
 		due = due.Add(interval)
 		for time.Until(due) > 0 {
 			runtime.Gosched()
+			yieldThread()
 		}
 		arrive(i, due)
 	}

@@ -9,7 +9,7 @@ import (
 
 func init() {
 	const note = "Reachable objects and stacks, above what the process held before. Under overload one producer offers " +
-		"50,000 tasks, each with 1 KiB of data and 5 µs of CPU, to 2 workers as fast as they are accepted. " +
+		"20,000 tasks, each with 1 KiB of data and 5 µs of CPU, to 2 workers as fast as they are accepted. " +
 		"Growth under 256 KiB counts as flat."
 	flat := func(name, first, last string, run func(scale) []float64) workload {
 		return workload{
@@ -23,7 +23,7 @@ func init() {
 			contenders: []contender{{name: ours, run: run}},
 		}
 	}
-	register(suite{rank: 80, title: "Memory", note: note, workloads: []workload{
+	register(suite{rank: 65, title: "Memory", note: note, workloads: []workload{
 		{
 			name:       "memory/overload",
 			maxRounds:  3,
@@ -37,7 +37,7 @@ func init() {
 
 func overload(k poolKind, s scale) []float64 {
 	const readings = 4
-	perReading := s.of(50_000 / readings)
+	perReading := s.of(20_000 / readings)
 	left := newCountdown(perReading * readings)
 	work := left.after(burn(5 * time.Microsecond))
 	var reading sync.RWMutex // held to keep the backlog from draining while it is weighed
@@ -63,7 +63,8 @@ func overload(k poolKind, s scale) []float64 {
 	return []float64{peak}
 }
 
-// mapMemory weighs a Map from inside its loop, after a hundredth of its items and at the last.
+// mapMemory weighs a Map from inside its loop, after a hundredth of n items and after n. The input goes
+// on beyond that, so that the window is in use at both readings.
 func mapMemory(s scale) []float64 {
 	n := s.of(10_000_000)
 	before := liveBytes()
@@ -71,17 +72,17 @@ func mapMemory(s scale) []float64 {
 	defer p.Close()
 	var early, late float64
 	next := 0
-	mapInOrder(p, n, func() {}, func(i int) {
+	mapInOrder(p, n+queueCap, func() {}, func(i int) {
 		verify("next item", i, next)
 		next++
 		switch i {
 		case n / 100:
 			early = liveBytes()
-		case n - 1:
+		case n:
 			late = liveBytes()
 		}
 	})
-	verify("items", next, n)
+	verify("items", next, n+queueCap)
 	return []float64{early - before, late - before, late - early}
 }
 

@@ -26,7 +26,7 @@ func replies(name, label string, callers int, ratio float64) workload {
 		name:    name,
 		figures: []figure{againstPools(label, ratio, ratio)},
 		contenders: onPools(allPools, func(k poolKind, s scale) []float64 {
-			n := s.of(80_000)
+			n := s.of(40_000)
 			p := k.warm(serviceWorkers)
 			defer p.stop()
 			return []float64{timePer(n, func() {
@@ -44,7 +44,7 @@ func replies(name, label string, callers int, ratio float64) workload {
 }
 
 func futures(name, label string, callers, batch int) workload {
-	const tasks = 100_000
+	const tasks = 60_000
 	return workload{
 		name:    name,
 		figures: []figure{{label: label, unit: inNanoseconds, targets: []target{{pondName, 3}}, headline: true}},

@@ -8,7 +8,7 @@ import (
 	"github.com/executor/executor"
 )
 
-// This suite runs last: the runtime keeps a record of each of its 100,000 goroutines for good.
+// This suite runs late: the runtime keeps a record of each of its 100,000 goroutines for good.
 func init() {
 	const note = "Time for each empty task. For the queue, 2 workers are held while it fills and then let go; ours and " +
 		"pond's are unbounded, and the channel is as long as needed. For the workers, all are started before one " +

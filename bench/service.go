@@ -17,7 +17,7 @@ func init() {
 		return flood{serviceTasks, 1, serviceWorkers, emptyBody}.run(ourPool, s)
 	}}
 	feature := func(name, label string, contenders []contender) workload {
-		return workload{name: name, maxRounds: 5, figures: []figure{againstPools(label, 0, 0)}, contenders: append(contenders, plain)}
+		return workload{name: name, figures: []figure{againstPools(label, 0, 0)}, contenders: append(contenders, plain)}
 	}
 	register(suite{rank: 30, title: "Contexts, hooks and priorities", note: note, workloads: []workload{
 		feature("service/context", "One cancellable context for all tasks", sharedContext()),
@@ -31,7 +31,7 @@ func init() {
 	}})
 }
 
-const serviceTasks = 150_000
+const serviceTasks = 80_000
 
 // timeSubmits times the function that prepare returns, called once for each task, until all have run.
 func timeSubmits(n int, prepare func(left *countdown) (submit func(i int))) []float64 {

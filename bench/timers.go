@@ -14,8 +14,7 @@ const afterFunc = "time.AfterFunc"
 
 func init() {
 	const note = "A ScheduledPool of 2 workers. A pair is the time to arm a timer and to cancel it, when all are armed, due " +
-		"in one to two minutes, and then all cancelled. The rows by number pending come from one round; the ceiling on " +
-		"their growth is that of log n."
+		"in one to two minutes, and then all cancelled."
 	against := func(label string, ratio float64) figure {
 		return figure{label: label, unit: inNanoseconds, targets: []target{{afterFunc, ratio}}, headline: ratio != 0}
 	}
@@ -26,16 +25,14 @@ func init() {
 			contenders: onTimers(func(t timers, s scale) []float64 { return []float64{timePairs(t, s.of(1_000_000), 1)} }),
 		},
 		{
-			name:      "timer/spread",
-			maxRounds: 5,
-			figures:   []figure{against("50,000 timers over 0.5 s: lateness, p50", 0), against("50,000 timers over 0.5 s: lateness, p99", 0.8)},
+			name:    "timer/spread",
+			figures: []figure{against("50,000 timers over 0.5 s: lateness, p50", 0), against("50,000 timers over 0.5 s: lateness, p99", 0.8)},
 			contenders: onTimers(func(t timers, s scale) []float64 {
 				return lateness(t, s.of(50_000), 10*time.Microsecond)
 			}),
 		},
 		{
 			name:       "timer/burst",
-			maxRounds:  5,
 			figures:    []figure{against("200,000 timers at once: lateness, p50", 0), against("200,000 timers at once: lateness, p99", 3)},
 			contenders: onTimers(func(t timers, s scale) []float64 { return lateness(t, s.of(200_000), 0) }),
 		},
@@ -48,6 +45,11 @@ func init() {
 			},
 			contenders: onTimers(timerBytes),
 		},
+	}})
+
+	// This suite runs last: the runtime keeps its timer heap at full size for good.
+	const pendingNote = "The same pair, from one round. The ceiling on its growth is that of log n."
+	register(suite{rank: 110, title: "Timers by number pending", note: pendingNote, workloads: []workload{
 		{
 			name:      "timer/pending",
 			maxRounds: 1,
