@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,7 +56,7 @@ func (c *countdown) verify() { verify("tasks left to run", c.left.Load(), 0) }
 // burn returns a task that computes for about d. It does a fixed amount of work and reads no clock.
 func burn(d time.Duration) func() {
 	steps := int(float64(d) / nanosPerStep())
-	return func() { churn(steps) }
+	return func() { runtime.KeepAlive(churn(steps)) }
 }
 
 // nanosPerStep is measured once, so that every contender does the same work.
@@ -63,7 +64,7 @@ var nanosPerStep = sync.OnceValue(func() float64 {
 	const steps = 100_000
 	times := make([]float64, 101)
 	for i := range times {
-		times[i] = timePer(steps, func() { churn(steps) })
+		times[i] = timePer(steps, func() { runtime.KeepAlive(churn(steps)) })
 	}
 	return median(times)
 })
