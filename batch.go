@@ -57,7 +57,7 @@ type batch struct {
 
 	// Guarded by pool.mu.
 	watch    watch
-	inFlight int             // tasks accepted and not finished, and submits that hold a seat
+	inFlight int             // unfinished tasks, and submits that hold a seat; too low during its stream
 	over     bool            // wait has returned
 	noSeat   waitList        // submitters held back by limit
 	waiters  waitList        // woken when inFlight falls to 0, or finished grows
@@ -179,6 +179,11 @@ func (b *batch) wait() {
 }
 
 func (b *batch) reached() bool {
+	if p := b.pool; p.stream.watch == &b.watch {
+		p.put.Lock()
+		p.endStream()
+		p.put.Unlock()
+	}
 	b.over = b.inFlight == 0
 	return b.over
 }

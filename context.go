@@ -71,6 +71,21 @@ func (c *runContext) end(why ending) {
 	}
 }
 
+// interrupter returns the function that ends the context of a task, if that is
+// running. It needs mu, and the function must be called without it.
+func (t *task) interrupter(why ending) func() {
+	if t == nil || t.run == nil {
+		return func() {}
+	}
+	c, submitter, detached := t.run, t.ctx, t.detached()
+	return func() {
+		if !detached && submitter.Err() != nil {
+			why = byParent // that came first, though the task may not have looked
+		}
+		c.end(why)
+	}
+}
+
 // close ends the context because the task's body has returned.
 func (c *runContext) close() {
 	if c.parent.Err() != nil {

@@ -18,11 +18,11 @@ import (
 type outcome uint8
 
 const (
-	succeeded outcome = iota
-	failed
-	panicked
-	discarded
+	discarded outcome = iota
 	canceled
+	panicked
+	failed
+	succeeded
 	outcomes // how many there are
 )
 
@@ -58,9 +58,9 @@ func contextReason(ctx context.Context) error {
 // endWait unlinks a task, already out of the source, from all that tracks waiting tasks. It needs mu.
 func (p *Pool) endWait(t *task) {
 	t.slot = nil
-	if w := t.watch; w != nil {
-		w.tasks.Remove(&t.node)
-		p.unwatch(w)
+	if t.node.Linked() {
+		t.watch.tasks.Remove(&t.node)
+		p.unwatch(t.watch)
 	}
 	x := t.x
 	if x == nil {
@@ -95,9 +95,9 @@ func (p *Pool) doom(t *task, err *notRunError) {
 
 // withdraw takes a waiting task out of the source or its line. It needs both locks.
 func (p *Pool) withdraw(t *task) {
-	if x := t.x; x != nil && x.line != nil && !x.hasSlot {
+	if t.inLine() {
 		p.leaveLine(t)
-		p.advance(x.line)
+		p.advance(t.x.line)
 		return
 	}
 	p.src.remove(t)
@@ -134,7 +134,7 @@ func (p *Pool) report(t *task, ctx context.Context, o Outcome) {
 		if x.series != nil {
 			defer x.series.plan(t)
 		} else if x.onDone != nil {
-			defer p.guard(t, func() { x.onDone(t.err) })
+			defer p.callOnDone(t)
 		}
 	}
 	if len(p.hooks) > 0 {
@@ -182,7 +182,9 @@ func (p *Pool) finishRecord(t *task) {
 		p.active--
 	}
 	if c := t.run; c != nil {
-		p.running.Remove(&t.node)
+		if t.node.Linked() {
+			p.guests.Remove(&t.node)
+		}
 		t.run, c.task, c.lender = nil, nil, nil
 	}
 	if x := t.x; x != nil {

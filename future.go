@@ -122,11 +122,9 @@ func (t *task) cancel() bool {
 		p.drop(t, errCanceled)
 		return true
 	}
-	c := t.run
+	interrupt := t.interrupter(byCancel)
 	p.unlock()
-	if c != nil {
-		c.end(byCancel)
-	}
+	interrupt()
 	return false
 }
 

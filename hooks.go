@@ -39,6 +39,10 @@ func (p *Pool) callHooks(t *task, call func(*Hooks)) {
 	each(p.hooks, func(h *Hooks) { p.guard(t, func() { call(h) }) })
 }
 
+func (p *Pool) callOnDone(t *task) {
+	each(t.x.onDone, func(fn func(error)) { p.guard(t, func() { fn(t.err) }) })
+}
+
 // guard runs a callback, and tells the error handler if it panics or calls Goexit. t may be nil.
 func (p *Pool) guard(t *task, callback func()) {
 	err := ErrGoexit
@@ -54,7 +58,9 @@ func (p *Pool) guard(t *task, callback func()) {
 func (p *Pool) alert(t *task, err error) {
 	h := t.handle()
 	if p.errorHandler == nil {
-		p.log(h, err)
+		if !t.discardedWith(err) {
+			p.log(h, err)
+		}
 		return
 	}
 	failure := ErrGoexit
@@ -67,14 +73,17 @@ func (p *Pool) alert(t *task, err error) {
 	failure = catch(func() { p.errorHandler(h, err) })
 }
 
+// discardedWith reports whether err is that of a policy's dropping t itself, which is not worth a line in the log.
+func (t *task) discardedWith(err error) bool {
+	return t != nil && t.stage == doomed && err == error(errDiscarded) //nolint:errorlint // this very error
+}
+
 // log is the default error handler.
 func (p *Pool) log(t Task, err error) {
 	_ = catch(func() { // the error's methods and the logger are user code too, and there is nobody left to tell
 		attrs := []slog.Attr{slog.String("pool", p.name), slog.String("task", t.Name()), slog.Any("error", err)}
 		if pe, ok := errors.AsType[*PanicError](err); ok {
 			attrs = append(attrs, slog.String("stack", string(pe.Stack)))
-		} else if errors.Is(err, ErrDiscarded) {
-			return
 		}
 		slog.Default().LogAttrs(t.Context(), slog.LevelError, "executor: task failed", attrs...)
 	})

@@ -2,9 +2,9 @@ package executor
 
 import (
 	"context"
-	"sync"
 
 	"github.com/executor/executor/internal/leanmap"
+	"github.com/executor/executor/internal/spare"
 )
 
 // Limits bound a bulkhead, or each key of a [Keyed].
@@ -37,12 +37,12 @@ func (l Limits) check() error {
 // A nested wait may borrow the slot that its own task holds. Beyond that a slot
 // is a lock: tasks that wait on each other's lines can deadlock.
 type Keyed[K comparable] struct {
-	pool  *Pool      // immutable
-	spare *sync.Pool // immutable; of *keyLine[K]
+	pool *Pool // immutable
 
 	// Guarded by pool.mu.
 	limits Limits
 	lines  leanmap.Map[K, keyLine[K]]
+	spare  spare.Stock[keyLine[K]]
 }
 
 type keyLine[K comparable] struct {
@@ -65,13 +65,7 @@ func NewKeyed[K comparable](p *Pool, l Limits) (*Keyed[K], error) {
 	if err := l.check(); err != nil {
 		return nil, err
 	}
-	k := &Keyed[K]{pool: p, limits: l}
-	k.spare = &sync.Pool{New: func() any {
-		l := &keyLine[K]{keyed: k}
-		l.limits, l.owner = &k.limits, l
-		return l
-	}}
-	return k, nil
+	return &Keyed[K]{pool: p, limits: l}, nil
 }
 
 // SetLimits changes every key's limits at once. Shrinking drops nothing.
@@ -114,13 +108,16 @@ func (e keyExecutor[K]) submit(r request) error {
 		return err
 	}
 	k, p := e.keyed, e.keyed.pool
-	if t := r.record(p); t.x == nil {
+	if t := r.Ref; t != nil && t.x == nil {
 		t.x = new(extras)
 	}
 	p.lock()
 	l := k.lines.Get(e.key)
 	if l == nil {
-		l = k.spare.Get().(*keyLine[K])
+		if l = k.spare.Get(); l == nil {
+			l = &keyLine[K]{keyed: k}
+			l.limits, l.owner = &k.limits, l
+		}
 		l.key = e.key
 		k.lines.Put(e.key, l)
 	}

@@ -33,25 +33,26 @@ func (p *Pool) await(ctx context.Context, done <-chan struct{}, g goal) bool {
 	host := p.hostOf(ctx)
 	p.mu.Lock()
 	if g.reached() {
-		p.mu.Unlock()
+		p.release()
 		return true
 	}
 	var also *waitList
 	timeout := forever
 	if host != nil {
 		if host.returned() {
-			p.mu.Unlock()
+			p.release()
 			return false
 		}
+		p.put.Lock()
+		p.endStream()
 		if t := g.unstarted(); t != nil {
-			p.put.Lock()
 			if t, also, timeout = p.borrower(host, t); t != nil {
 				p.lend(host, t)
 				return false
 			}
-			p.settle()
-			p.put.Unlock()
 		}
+		p.settle()
+		p.put.Unlock()
 	}
 	w := p.getWaiter()
 	w.join(g.waitList())
@@ -72,31 +73,30 @@ func (p *Pool) borrower(host *runContext, t *task) (*task, *waitList, time.Durat
 	if d := p.src.delay(t); d > 0 {
 		return nil, nil, d
 	}
-	if x := t.x; x != nil && x.line != nil && !x.hasSlot && !host.holdsSlot(x.line) {
-		return x.line.ready.Front(), &x.line.lenders, forever
+	if t.inLine() && host.slotHolder(t.x.line) == nil {
+		return t.x.line.ready.Front(), &t.x.line.lenders, forever
 	}
 	return t, nil, forever
 }
 
-// holdsSlot reports whether the task, or one that lent it the worker, holds a slot of ln. It needs mu.
-func (c *runContext) holdsSlot(ln *line) bool {
+// slotHolder returns the task, or the one that lent it the worker, that holds a slot of ln, or nil. It needs mu.
+func (c *runContext) slotHolder(ln *line) *task {
 	for ; c != nil; c = c.lender {
 		if t := c.task; t != nil && t.x != nil && t.x.line == ln {
-			return true
+			return t
 		}
 	}
-	return false
+	return nil
 }
 
 // lend runs t on host's worker. It is called with both locks, and releases them.
 func (p *Pool) lend(host *runContext, t *task) {
 	p.withdraw(t)
-	if x := t.x; x != nil && x.line != nil && !x.hasSlot {
-		// The lent slot is counted twice, so that it stays taken if the lender ends first.
-		x.line.giveSlot(t)
+	if t.inLine() {
+		shareSlot(host.slotHolder(t.x.line), t)
 	}
 	w := host.worker
-	if p.start(t, nil) {
+	if p.startGuest(t) {
 		t.run.worker, t.run.lender = w, host
 	}
 	host.lent = true

@@ -71,6 +71,7 @@ func (p *Pool) advanceTo(s ctl.State) bool {
 		p.unblock(p.blocked.Front())
 	}
 	p.resume()
+	p.endStream()
 	return true
 }
 
@@ -91,7 +92,8 @@ func (p *Pool) stopNow(handBack bool) (handles []Task) {
 	}
 	p.lock()
 	p.advanceTo(ctl.Stop)
-	for e, ok := p.src.drain(); ok; e, ok = p.src.drain() {
+	p.src.hasten()
+	for e, ok := p.src.pop(); ok; e, ok = p.src.pop() {
 		p.dequeued++
 		take(p.recordOf(e))
 	}
@@ -100,14 +102,17 @@ func (p *Pool) stopNow(handBack bool) (handles []Task) {
 		p.leaveLine(t)
 		take(t)
 	}
-	var running []*runContext
-	for t := range p.running.All() {
-		running = append(running, t.run)
+	var interrupts []func()
+	for t := range p.guests.All() {
+		interrupts = append(interrupts, t.interrupter(byShutdown))
+	}
+	for w := range p.workers.All() {
+		interrupts = append(interrupts, w.job.Ref.interrupter(byShutdown))
 	}
 	p.unlock()
 
-	for _, c := range running {
-		c.end(byShutdown)
+	for _, interrupt := range interrupts {
+		interrupt()
 	}
 	p.cancel(ErrShutdown)
 	each(tasks, p.conclude)

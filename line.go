@@ -31,9 +31,22 @@ func (ln *line) giveSlot(t *task) {
 	}
 }
 
+// shareSlot lets borrower run on holder's slot, which passes on when the last of them ends.
+func shareSlot(holder, borrower *task) {
+	if holder.x.sharers == nil {
+		holder.x.sharers = new(1)
+	}
+	*holder.x.sharers++
+	borrower.x.hasSlot, borrower.x.sharers = true, holder.x.sharers
+}
+
+// inLine reports whether a task that has not started is without a slot of its line.
+func (t *task) inLine() bool { return t.x != nil && t.x.line != nil && !t.x.hasSlot }
+
 // holdInLine accepts r's task into its line. It needs both locks.
 func (p *Pool) holdInLine(r *request) {
 	p.accept(r)
+	p.track(r)
 	ln, t := r.line, r.Ref
 	ln.waiting.Push(&t.x.inLine, t)
 	if ln.numWaiting++; ln.numWaiting == 1 {
@@ -73,15 +86,17 @@ func (p *Pool) advance(ln *line) {
 	}
 }
 
-// passSlot is a line's part in the end of a task. It needs both locks.
+// passSlot is a line's part in the end of a task. It needs mu, and put too if anything waits in the line.
 func (p *Pool) passSlot(t *task) {
-	ln := t.x.line
-	t.x.line = nil
-	if t.x.hasSlot {
-		t.x.hasSlot = false
+	x, ln := t.x, t.x.line
+	if x.sharers != nil {
+		*x.sharers--
+	}
+	if x.hasSlot && (x.sharers == nil || *x.sharers == 0) {
 		ln.running--
 		p.advance(ln)
 	}
+	x.line, x.hasSlot, x.sharers = nil, false, nil
 	p.releaseLine(ln)
 }
 

@@ -128,6 +128,7 @@ func runMap[In, Out any](ctx context.Context, e Executor, in iter.Seq[In], fn fu
 		b.wait()
 	}()
 	limit := b.limit
+	b.limit = 0 // the window sees to it
 	if limit == 0 {
 		limit = min(b.pool.Stats().Max, maxWindow/windowPerWorker) * windowPerWorker
 	}

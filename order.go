@@ -61,15 +61,13 @@ func (s *customSource) pop() (entry, bool) {
 	var next Task
 	s.ask(func() { next = s.order.Pop() })
 	if s.order != nil {
-		if t := next.t; t != nil && next.pool == s.pool && next.current() && t.x.inOrder.Linked() {
+		if t := next.t; t != nil && t.pool == s.pool && next.current() && t.x.inOrder.Linked() {
 			return s.held.take(t)
 		}
 		s.fail(invalid("Pop returned a task (named %q) that is not in the queue; return each pushed task once", next.Name()))
 	}
 	return s.held.take(s.held.Front())
 }
-
-func (s *customSource) drain() (entry, bool) { return s.pop() }
 
 func (s *customSource) evict(*task) (entry, bool) {
 	var spared []entry

@@ -12,6 +12,7 @@ import (
 	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/leanmap"
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/spare"
 )
 
 // Executor is what runs tasks: a [*Pool], a [*ScheduledPool], a [*Limited], or
@@ -56,22 +57,22 @@ type Pool struct {
 	ctx         context.Context         // immutable
 	cancel      context.CancelCauseFunc // immutable
 	terminated  chan struct{}           // immutable; closed at StateTerminated
-	spare       *sync.Pool              // immutable; of *waiter, whose channels must stay in one synctest bubble
+	waiters     *sync.Pool              // immutable; of *waiter, whose channels must stay in one synctest bubble
 	ctl         ctl.Word                // both, or read with no lock
 	floor       atomic.Int32            // both, or read with no lock: max(core, 1)
 
 	_ cacheGap
 
-	// Guarded by mu. What each task touches comes first.
-	mu       sync.Mutex
-	express  bool             // a worker may take its next task under mu alone
-	busy     int              // workers that hold a task
-	active   int              // tasks running, on a worker or not
-	dequeued int              // tasks that have left src; wraps, like enqueued
-	ended    [outcomes]uint64 // tasks by outcome
-	running  list.List[task]  // running tasks that have a context
-	wakeups  *waiter          // to be signalled once mu is released
-	later    []func()         // to be called once mu is released
+	// Guarded by mu. What a worker writes for each task comes last, beside the front of fifo.
+	later      []func()         // to be called once mu is released
+	wakeups    *waiter          // to be signalled once mu is released
+	busy       int              // workers that hold a task
+	active     int              // tasks running, on a worker or not
+	ended      [outcomes]uint64 // tasks by outcome
+	dequeued   int              // tasks that have left src; wraps, like enqueued
+	express    bool             // a worker may take its next task from fifo, under mu alone
+	streamOver bool             // settle is to end the stream
+	mu         sync.Mutex
 
 	fifo fifo.Queue[task] // its front is guarded by mu, its back by put
 
@@ -82,12 +83,14 @@ type Pool struct {
 	accepted  uint64   // submits that returned nil
 	searching int      // workers on their way to src; see queue.go
 	idle      waitList // parked workers, the latest at the back
+	stream    stream
 
 	_ cacheGap
 
 	// Guarded by mu.
 	liveConfig
 	paused     bool
+	outstaying bool // a parked worker has outstayed its keep-alive for tasks that cannot start yet
 	largest    int
 	exempt     int               // queued tasks that do not count against the capacity
 	rejected   uint64            // submits that returned an error
@@ -99,6 +102,10 @@ type Pool struct {
 	lenders    waitList          // waits for a loan's end, Resume or a due time; see lend.go
 	idlers     waitList          // callers of AwaitIdle
 	lines      list.List[line]   // lines in which a task waits
+	workers    list.List[worker] // those that ctl counts, so that ShutdownNow finds their tasks
+	guests     list.List[task]   // tasks that run on a caller or a lent worker, likewise
+	records    spare.Stock[task] // for tasks of Execute, which has to allocate nothing
+	lastDone   <-chan struct{}   // of the latest task that went straight to a parked worker
 	watches    leanmap.Map[<-chan struct{}, watch]
 }
 
@@ -136,7 +143,7 @@ func newPool(c config, opts []Option) (*Pool, error) {
 		epoch:       time.Now(),
 		labels:      workerLabels(c.name),
 		terminated:  make(chan struct{}),
-		spare:       &sync.Pool{New: func() any { return newWaiter() }},
+		waiters:     &sync.Pool{New: func() any { return newWaiter() }},
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.src = p.newSource()
@@ -167,7 +174,7 @@ func (p *Pool) base() *Pool {
 // Execute has no context, so it is never a nested call: a task that adds tasks
 // should use [Pool.ExecuteContext].
 func (p *Pool) Execute(fn func()) error {
-	if fn != nil && p.bare && p.offerFast(entry{Func: fn}) {
+	if fn != nil && p.bare && p.offerFast(entry{Func: fn}, nil) {
 		return nil
 	}
 	return execute(p, fn, false)
@@ -176,7 +183,7 @@ func (p *Pool) Execute(fn func()) error {
 // TryExecute is [Pool.Execute], but returns [ErrFull] at once if there is no
 // room. No policy is consulted.
 func (p *Pool) TryExecute(fn func()) error {
-	if fn != nil && p.bare && p.offerFast(entry{Func: fn}) {
+	if fn != nil && p.bare && p.offerFast(entry{Func: fn}, nil) {
 		return nil
 	}
 	return execute(p, fn, true)
@@ -196,33 +203,40 @@ func (p *Pool) Submit(ctx context.Context, fn func(context.Context) error, opts 
 }
 
 func (p *Pool) submit(r request) error {
-	if t := r.Ref; t != nil && p.direct && r.done == nil && r.batch == nil && !t.limitsWait() && p.offerFast(r.entry) {
-		return nil
+	if t := r.Ref; t != nil && p.direct && !t.limitsWait() && !closed(r.done) {
+		var watched *request
+		if r.batch != nil || r.needsWatch() {
+			watched = &r
+		}
+		if p.offerFast(r.entry, watched) {
+			return nil
+		}
 	}
 	p.lock()
 	return p.admit(&r)
 }
 
-// offerFast is step 2 of admission, under put alone, for a task that nothing
-// but a worker or Cancel will take out of the queue. It reports false, having
-// changed nothing, if there is more to decide.
-func (p *Pool) offerFast(e entry) bool {
-	floor := int(p.floor.Load())
-	if !p.ctl.Load().RunningWith(floor) {
+// offerFast is step 2 of admission, under put alone. watched is the task's
+// request if it needs a watch. offerFast reports false, having changed nothing,
+// if there is more to decide.
+func (p *Pool) offerFast(e entry, watched *request) bool {
+	if !p.staffed() {
 		return false
 	}
 	p.put.Lock()
 	// Read ctl again: the pool may have shut down, or its last worker retired,
 	// since the reading above. Neither can happen while put is held, so the
 	// task is taken back before anyone has seen it.
-	if p.credit <= 0 || !p.ctl.Load().RunningWith(floor) {
+	if p.credit <= 0 || !p.staffed() || watched != nil && !p.stream.add(watched) {
 		p.put.Unlock()
 		return false
 	}
 	p.credit--
 	p.accepted++
 	p.enqueued++
-	pushFIFO(&p.fifo, e)
+	if slot := p.fifo.Push(e); e.Ref != nil {
+		e.Ref.slot = slot
+	}
 	if p.searching > 0 || p.idle.Empty() {
 		p.put.Unlock()
 		return true
@@ -234,6 +248,9 @@ func (p *Pool) offerFast(e entry) bool {
 	w.signal()
 	return true
 }
+
+// staffed reads ctl, and reports whether the pool is running with its core workers, and at least one.
+func (p *Pool) staffed() bool { return p.ctl.Load().RunningWith(int(p.floor.Load())) }
 
 // admit decides a submit. It is called with both locks, and releases them.
 // Whenever it lets go of them to run user code or to wait, it starts over.
@@ -291,37 +308,49 @@ func (p *Pool) offer(r *request) *waitList {
 	if grow {
 		w = p.newWorker()
 	}
-	if w != nil && !p.paused && p.kind != scheduledPool {
+	switch {
+	case p.paused || p.kind == scheduledPool:
+	case w != nil:
 		w.claim(r.entry)
-	} else {
-		p.enqueue(r.entry) // settle starts a worker if there is none
+		go w.work()
+		return nil
+	case r.done != nil && p.handOver(r):
+		return nil
 	}
+	p.track(r)
+	p.enqueue(r.entry) // settle starts a worker if there is none
 	if w != nil {
 		go w.work()
 	}
 	return nil
 }
 
+// handOver gives an accepted task straight to a parked worker, and reports true,
+// if that saves watching a context for the sake of one task. It needs both locks.
+func (p *Pool) handOver(r *request) bool {
+	if p.idle.Empty() || p.queued() > 0 || r.batch != nil || r.done == p.lastDone || p.ctl.Load().Workers() > p.max {
+		return false
+	}
+	p.lastDone = r.done
+	w := p.idle.Back()
+	w.worker.claim(r.entry)
+	p.wake(w)
+	return true
+}
+
 // accept makes r's task the pool's: from here on it has exactly one outcome.
-// The caller must place it, start it or drop it. It needs both locks.
+// The caller must start it, doom it, or track and place it. It needs both locks.
 func (p *Pool) accept(r *request) {
 	p.accepted++
 	r.accepted = true
-	t := r.Ref
-	if t == nil {
-		return
+	if !p.direct || r.line != nil {
+		r.record(p)
 	}
 	if r.line != nil {
-		t.x.line = r.line
+		r.Ref.x.line = r.line
 	}
-	if b := r.batch; b != nil {
-		b.watch.add(t)
-		p.nudge(&b.waiters)
-	} else if r.done != nil && !t.detached() {
-		p.watchFor(t.ctx, r.done).add(t)
-	}
-	if t.limitsWait() {
-		p.limitWait(t)
+	if r.batch != nil {
+		r.Ref.watch = &r.batch.watch
 	}
 }
 

@@ -3,6 +3,7 @@ package executor
 import (
 	"github.com/executor/executor/internal/heap"
 	"github.com/executor/executor/internal/leanmap"
+	"github.com/executor/executor/internal/spare"
 )
 
 // prioritySource keeps a FIFO list for each priority in use, so a task costs
@@ -12,10 +13,8 @@ type prioritySource struct {
 	levels  leanmap.Map[int, level]
 	highest heap.Heap[level] // every level, for pop
 	lowest  heap.Heap[level] // the levels that hold a possible victim, for evict
-	unused  []*level         // a few empty levels, so that a warm queue allocates nothing
+	unused  spare.Stock[level]
 }
-
-const maxUnusedLevels = 64
 
 type level struct {
 	taskList
@@ -35,9 +34,7 @@ func (s *prioritySource) push(e entry) {
 	t := e.Ref
 	l := s.levels.Get(t.x.priority)
 	if l == nil {
-		if n := len(s.unused); n > 0 {
-			l, s.unused = s.unused[n-1], s.unused[:n-1]
-		} else {
+		if l = s.unused.Get(); l == nil {
 			l = new(level)
 		}
 		l.priority = t.x.priority
@@ -62,9 +59,7 @@ func (s *prioritySource) take(l *level, t *task) (entry, bool) {
 	if l.Empty() {
 		s.highest.Remove(l.highAt)
 		s.levels.Delete(l.priority)
-		if len(s.unused) < maxUnusedLevels {
-			s.unused = append(s.unused, l)
-		}
+		s.unused.Put(l)
 	}
 	return entry{Ref: t}, true
 }
@@ -77,8 +72,7 @@ func (s *prioritySource) pop() (entry, bool) {
 	return s.take(l, l.Front())
 }
 
-func (s *prioritySource) drain() (entry, bool) { return s.pop() }
-func (s *prioritySource) remove(t *task)       { s.take(s.levels.Get(t.x.priority), t) }
+func (s *prioritySource) remove(t *task) { s.take(s.levels.Get(t.x.priority), t) }
 
 func (s *prioritySource) evict(newcomer *task) (entry, bool) {
 	l, _ := s.lowest.Min()

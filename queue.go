@@ -116,27 +116,38 @@ func (p *Pool) release() {
 // nothing else has to: it admits waiting submitters, starts and wakes workers,
 // renews what the fast paths go by, and notices idleness and termination.
 func (p *Pool) settle() {
-	p.admitWaiting()
-	queued := p.queued()
-	if queued > 0 && p.ctl.Load().Workers() < p.max {
-		p.addWorkers(queued)
+	if !p.noRoom.Empty() {
+		p.admitWaiting()
 	}
-	if queued > 0 && p.searching == 0 && !p.idle.Empty() && !p.paused {
-		if w := p.src.summon(p.idle.Back()); w != nil {
-			p.wakeWorker(w)
+	if p.streamOver {
+		p.endStream()
+	}
+	queued := p.queued()
+	if queued > 0 {
+		if p.ctl.Load().Workers() < p.max {
+			p.addWorkers(queued)
 		}
+		if p.searching == 0 && !p.idle.Empty() && !p.paused {
+			if w := p.src.summon(p.idle.Back()); w != nil {
+				p.wakeWorker(w)
+			}
+		}
+	}
+	if p.outstaying && p.src.demand(queued) < p.free() {
+		p.outstaying = false
+		p.wakeWorkers()
 	}
 	c := p.ctl.Load()
-	if p.direct {
+	if p.direct || p.kind == scheduledPool {
 		p.express = !p.paused && p.noRoom.Empty() && c.Workers() <= p.max
-		switch {
-		case p.paused:
-			p.credit = 0 // the fast path would wake workers in vain
-		case p.growFirst && c.Workers() < p.max:
-			p.credit = p.free() - queued
-		default:
-			p.credit = p.room()
-		}
+	}
+	switch {
+	case !p.direct, p.paused: // while paused, the fast path would wake workers in vain
+		p.credit = 0
+	case p.growFirst && c.Workers() < p.max:
+		p.credit = p.free() - queued
+	default:
+		p.credit = p.room()
 	}
 	if queued == 0 && (c.State() != ctl.Running || !p.idlers.Empty()) {
 		p.windDown()

@@ -73,7 +73,7 @@ func (p *Pool) reject(r *request, gate *waitList) (decided bool, err error) {
 		t := r.record(p)
 		p.accept(r)
 		r.line.giveSlot(t)
-		p.start(t, nil)
+		p.startGuest(t)
 		p.unlock()
 		p.conclude(t)
 		return true, nil
@@ -82,7 +82,9 @@ func (p *Pool) reject(r *request, gate *waitList) (decided bool, err error) {
 	case r.nested:
 		r.overflow = true
 	default:
-		r.policy = policy // Resume looks for CallerRuns
+		if r.batch == nil || r.seated {
+			r.policy, r.chosen = policy, true
+		}
 		p.block(r, gate)
 		if r.accepted {
 			return true, nil
@@ -134,6 +136,7 @@ func (p *Pool) discard(r *request, oldest, inLine bool) {
 		if e, ok := p.src.evict(t); ok {
 			p.dequeued++
 			r.line.giveSlot(t)
+			p.track(r)
 			p.enqueue(r.entry)
 			t = p.recordOf(e)
 		}

@@ -31,7 +31,9 @@ var errContextEnded = errors.New("executor: context ended")
 func isInvalid(err error) bool { return errors.Is(err, ErrInvalid) }
 
 // closed reports whether a context's Done channel, which may be nil, is closed.
-func closed(done <-chan struct{}) bool {
+func closed(done <-chan struct{}) bool { return done != nil && poll(done) }
+
+func poll(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
@@ -78,7 +80,10 @@ func (p *Pool) probe(r *request) {
 	}
 }
 
-// record returns r's task, and gives it a record first if it is a bare function.
+// needsWatch reports whether the end of the caller's context drops the task.
+func (r *request) needsWatch() bool { return r.done != nil && !r.Ref.detached() }
+
+// record returns r's task, and gives it a record first if it is a bare function. It needs mu.
 func (r *request) record(p *Pool) *task {
 	if r.Ref == nil {
 		r.entry = entry{Ref: p.newRecord(r.Func)}
@@ -108,7 +113,7 @@ func bareRequest(p *Pool, fn func(), try bool) (request, error) {
 		return request{}, errNilExecutor
 	case fn == nil:
 		return request{}, errNilFunc
-	case p.bare:
+	case len(p.hooks) == 0:
 		return request{entry: entry{Func: fn}, try: try}, nil
 	}
 	return request{entry: entry{Ref: p.newRecord(fn)}, try: try}, nil

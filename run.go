@@ -31,7 +31,15 @@ func (p *Pool) start(t *task, c *runContext) bool {
 		c = new(runContext)
 	}
 	c.pool, c.task, t.run = p, t, c
-	p.running.Push(&t.node, t)
+	return true
+}
+
+// startGuest is start for a task that no worker holds.
+func (p *Pool) startGuest(t *task) bool {
+	if !p.start(t, nil) {
+		return false
+	}
+	p.guests.Push(&t.node, t)
 	return true
 }
 
@@ -58,7 +66,9 @@ func (p *Pool) perform(t *task) {
 		if t.x != nil {
 			ctx, stopClock = t.x.begin(ctx)
 		}
-		c.parent, ctx = ctx, c
+		if c.parent, ctx = ctx, c; stopClock != nil {
+			c.realize() // so that the Timeout and a later Cancel are seen in their order
+		}
 	}
 	t.outcome, t.err = panicked, ErrGoexit // unless the body returns or panics
 	defer func() {

@@ -177,6 +177,7 @@ func (s *series) proceed() {
 	default:
 		r := s.nextRun()
 		p.accept(&r)
+		p.track(&r)
 		p.enqueue(r.entry)
 		p.nudge(&s.future.waiters)
 		return
@@ -207,6 +208,6 @@ func (s *series) end() {
 			resolve()
 			p.unlock()
 		}()
-		p.guard(f, func() { s.options.onDone(f.err) })
+		p.callOnDone(f)
 	})
 }

@@ -20,8 +20,8 @@ type source interface {
 	remove(*task)
 	// evict removes the task that DiscardOldest drops for newcomer, unless that is newcomer itself.
 	evict(newcomer *task) (entry, bool)
-	// drain removes the next task, whether or not it is due.
-	drain() (entry, bool)
+	// hasten lets every task start now, in the order in which they would have.
+	hasten()
 
 	// delay returns how long to wait before asking again whether t may start: 0 if it may.
 	delay(t *task) time.Duration
@@ -49,13 +49,13 @@ func (p *Pool) newSource() source {
 			return &customSource{pool: p, order: p.queue.order}
 		}
 	}
-	p.fifo.Init(func(slot *entry) { slot.Ref.slot = slot })
-	return &fifoSource{q: &p.fifo}
+	return newFIFOSource(p)
 }
 
 // alwaysDue is the part of a source whose tasks may all start at once.
 type alwaysDue struct{}
 
+func (alwaysDue) hasten()                       {}
 func (alwaysDue) delay(*task) time.Duration     { return 0 }
 func (alwaysDue) demand(queued int) int         { return queued }
 func (alwaysDue) summon(top *waiter) *waiter    { return top }
@@ -65,26 +65,35 @@ func (alwaysDue) unparked(*waiter)              {}
 // fifoSource is the slow paths' view of Pool.fifo.
 type fifoSource struct {
 	alwaysDue
-	q *fifo.Queue[task]
+	pool *Pool
 }
 
-func pushFIFO(q *fifo.Queue[task], e entry) {
-	slot := q.Reserve()
-	if *slot = e; e.Ref != nil {
+func newFIFOSource(p *Pool) *fifoSource {
+	p.fifo.Init(func(slot *entry) { slot.Ref.slot = slot })
+	return &fifoSource{pool: p}
+}
+
+func (s *fifoSource) push(e entry) {
+	if slot := s.pool.fifo.Push(e); e.Ref != nil {
 		e.Ref.slot = slot
 	}
-	q.Publish()
 }
 
-func (s *fifoSource) push(e entry)         { pushFIFO(s.q, e) }
-func (s *fifoSource) pop() (entry, bool)   { return s.q.Pop() }
-func (s *fifoSource) drain() (entry, bool) { return s.q.Pop() }
-func (s *fifoSource) remove(t *task)       { s.q.Remove(t.slot) }
+func (s *fifoSource) pop() (entry, bool) {
+	s.pool.fifo.Refresh()
+	return s.pool.fifo.Pop()
+}
+
+func (s *fifoSource) remove(t *task) {
+	s.pool.endStream()
+	s.pool.fifo.Remove(t.slot)
+}
 
 func (s *fifoSource) evict(*task) (e entry, ok bool) {
-	for slot := range s.q.All() {
+	s.pool.endStream()
+	for slot := range s.pool.fifo.From(fifo.Mark[task]{}) {
 		if e = *slot; !e.Ref.isExempt() {
-			s.q.Remove(slot)
+			s.pool.fifo.Remove(slot)
 			return e, true
 		}
 	}
@@ -123,5 +132,4 @@ type lifoSource struct {
 
 func (s *lifoSource) push(e entry)              { s.add(e.Ref) }
 func (s *lifoSource) pop() (entry, bool)        { return s.take(s.Back()) }
-func (s *lifoSource) drain() (entry, bool)      { return s.pop() }
 func (s *lifoSource) evict(*task) (entry, bool) { return s.take(s.oldestCounted()) }

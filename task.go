@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,9 +12,8 @@ import (
 // two Tasks are equal if they are the same task. The zero Task stands for no
 // task, and its methods are safe.
 type Task struct {
-	t    *task
-	pool *Pool
-	use  uint64 // tells apart the tasks that have shared a recycled record
+	t   *task
+	use uint64 // tells apart the tasks that have shared a recycled record
 }
 
 func (t Task) options() *extras {
@@ -25,8 +23,8 @@ func (t Task) options() *extras {
 	return t.t.x
 }
 
-// current reports whether the record is still this task's.
-func (t Task) current() bool { return t.options().uses.Load() == t.use }
+// current reports whether the record is still this task's. It needs mu, or a resolved record.
+func (t Task) current() bool { return t.options().uses == t.use }
 
 // Name returns the name given to [Named].
 func (t Task) Name() string { return t.options().name }
@@ -58,7 +56,7 @@ func (t Task) Run(ctx context.Context) (err error) {
 		return invalid("task %q was not handed back; call Run only on what ShutdownNow returns", t.Name())
 	}
 	if panicked := catch(func() { err = t.t.body.run(ctx, false) }); panicked != nil {
-		return t.pool.crashIfAsked(panicked)
+		return t.t.pool.crashIfAsked(panicked)
 	}
 	return err
 }
@@ -113,7 +111,7 @@ type task struct {
 
 	// Guarded by mu.
 	watch   *watch
-	node    list.Node[task] // its place in watch.tasks, then in Pool.running, then in batch.finished
+	node    list.Node[task] // its place in watch.tasks, then in Pool.guests, then in batch.finished
 	slot    *entry          // its place in a FIFO queue
 	run     *runContext     // while it runs
 	waiters waitList
@@ -124,7 +122,7 @@ type task struct {
 	awaited    bool // a future or a batch gets its error
 	exposed    bool // user code has its Task, which reads ctx and x for good
 	handedBack bool
-	recycled   bool // the record is from records
+	recycled   bool // the record is one of Pool.records
 
 	resolved atomic.Bool // set under mu
 }
@@ -136,45 +134,41 @@ type extras struct {
 	// Guarded by mu.
 	line    *line
 	hasSlot bool // it holds one of its line's Running slots
+	sharers *int // if it has lent or borrowed that slot: how many tasks hold it
 	exempt  bool // it is queued, and does not count against the capacity
 	inLine  list.Node[task]
 	inOrder list.Node[task]
 	expiry  *time.Timer // for MaxWait
+	uses    uint64      // tasks that have had this record before
 
-	series *series       // immutable
-	uses   atomic.Uint64 // tasks that have had this record before
+	series *series // immutable
 }
 
 // noExtras is never written.
 var noExtras extras
 
-// records holds the records of finished tasks of Execute, which has to allocate nothing.
-var records = sync.Pool{New: func() any {
-	r := new(struct {
-		task
-		extras
-	})
-	r.ctx, r.x, r.recycled = context.Background(), &r.extras, true
-	return &r.task
-}}
-
-// newRecord returns a record for a task of Execute.
+// newRecord returns a record for a task of Execute. Unless the pool has hooks, it needs mu.
 func (p *Pool) newRecord(fn func()) (t *task) {
-	if len(p.hooks) == 0 {
-		t = records.Get().(*task)
-	} else {
-		t = &task{ctx: context.Background()}
+	if len(p.hooks) > 0 {
+		t = &task{pool: p, ctx: context.Background()}
+	} else if t = p.records.Get(); t == nil {
+		both := new(struct {
+			task
+			extras
+		})
+		t = &both.task
+		t.pool, t.ctx, t.x, t.recycled = p, context.Background(), &both.extras, true
 	}
-	t.pool, t.body = p, bareFunc(fn)
+	t.body = bareFunc(fn)
 	t.fitPool()
 	return t
 }
 
-// recycle gives back the record of a task of Execute that succeeded. What a Task's methods read stays as it is.
+// recycle keeps the record of a task of Execute that succeeded. What a Task's methods read stays as it is. It needs mu.
 func (t *task) recycle() {
-	t.pool, t.body, t.stage = nil, nil, waiting
-	t.x.uses.Add(1)
-	records.Put(t)
+	t.body, t.stage = nil, waiting
+	t.x.uses++
+	t.pool.records.Put(t)
 }
 
 // recordOf returns e's record, making one if it is a bare function.
@@ -228,8 +222,8 @@ func (t *task) handle() Task {
 	if !t.exposed {
 		t.exposed = true
 	}
-	h := Task{t: t, pool: t.pool}
-	h.use = h.options().uses.Load()
+	h := Task{t: t}
+	h.use = h.options().uses
 	return h
 }
 
@@ -240,9 +234,13 @@ func (t *task) detached() bool   { return t.x != nil && t.x.detached }
 
 func (t *task) isExempt() bool { return t != nil && t.x != nil && t.x.exempt }
 
-// hasSuccessor reports whether t's end may queue another task, which takes both locks.
+// hasSuccessor reports whether t's end may queue another task, which takes both locks. It needs mu.
 func (t *task) hasSuccessor() bool {
-	return t != nil && t.x != nil && (t.x.line != nil || t.x.series != nil)
+	if t == nil || t.x == nil {
+		return false
+	}
+	ln := t.x.line
+	return t.x.series != nil || ln != nil && (ln.numWaiting > 0 || !ln.noRoom.Empty())
 }
 
 // dueAtOnce reports whether t is to run once, and now.

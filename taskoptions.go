@@ -16,7 +16,7 @@ type taskOptions struct {
 	timeout     time.Duration
 	maxWait     time.Duration
 	jitter      time.Duration
-	onDone      func(error)
+	onDone      []func(error)
 	onFull      RejectPolicy
 	overrides   bool // onFull is set
 	detached    bool
@@ -105,13 +105,7 @@ func OnDone(fn func(error)) TaskOption {
 		if fn == nil {
 			return invalid("OnDone's function is nil; pass one, or leave the option out")
 		}
-		first := o.onDone
-		if o.onDone = fn; first != nil {
-			o.onDone = func(err error) {
-				defer fn(err)
-				first(err)
-			}
-		}
+		o.onDone = append(o.onDone, fn)
 		return nil
 	}
 }

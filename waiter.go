@@ -19,8 +19,9 @@ const forever = time.Duration(math.MaxInt64)
 // it is still on the list it leaves, and if not it collects the signal that is
 // on its way. So the channel is empty whenever a wait begins.
 type waiter struct {
-	ch    chan struct{} // immutable; buffered, so a signal never blocks
-	timer *time.Timer   // the sleeping goroutine's; stopped between sleeps
+	ch     chan struct{} // immutable; buffered, so a signal never blocks
+	worker *worker       // immutable: whose it is, or nil
+	timer  *time.Timer   // the sleeping goroutine's; stopped between sleeps
 
 	// Guarded by the lock of the list that it is in.
 	in     *waitList
@@ -38,8 +39,8 @@ type waitList = list.List[waiter]
 
 func newWaiter() *waiter { return &waiter{ch: make(chan struct{}, 1)} }
 
-func (p *Pool) getWaiter() *waiter  { return p.spare.Get().(*waiter) }
-func (p *Pool) putWaiter(w *waiter) { p.spare.Put(w) }
+func (p *Pool) getWaiter() *waiter  { return p.waiters.Get().(*waiter) }
+func (p *Pool) putWaiter(w *waiter) { p.waiters.Put(w) }
 
 func (w *waiter) waiting() bool { return w.in != nil }
 

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 
+	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/list"
 )
 
@@ -16,9 +17,87 @@ type watch struct {
 	batch *batch          // immutable: the batch that this watch is part of, if any
 
 	// Guarded by mu.
-	tasks list.List[task] // accepted and still waiting, oldest first
-	refs  int             // those tasks, the workers that keep it, and its batch
+	tasks list.List[task] // accepted and still waiting, except for a stream's
+	refs  int             // those tasks, the workers that keep it, its stream and its batch
 	stop  func() bool     // undoes the AfterFunc, once that is set up
+}
+
+// stream lets the tasks of one watch enter a FIFO queue on the fast path, under
+// put alone. They point to the watch, but are not in its list, nor counted in
+// its batch. Most start without anyone needing more. Whoever does need more, or
+// takes a task out of turn, first calls endStream to catch up on the bookkeeping.
+type stream struct {
+	watch *watch          // guarded by both; nil if there is no stream
+	added int             // guarded by put: tasks that took the fast path
+	from  fifo.Mark[task] // guarded by both: where the stream began
+}
+
+// add makes r's task part of the stream, and reports true, if it has the stream's watch. It needs put.
+func (s *stream) add(r *request) bool {
+	w := s.watch
+	if w == nil || w.batch != r.batch || r.batch == nil && w.done != r.done || closed(w.done) {
+		return false
+	}
+	r.Ref.watch = w
+	s.added++
+	return true
+}
+
+// beginStream makes w the stream's watch, if it has had a task before and may have more. It needs both locks.
+func (p *Pool) beginStream(w *watch) {
+	if b := w.batch; w.refs == 0 || closed(w.done) || b != nil && (b.limit > 0 || !b.waiters.Empty()) {
+		return
+	}
+	w.refs++
+	p.endStream()
+	p.stream = stream{watch: w, from: p.fifo.Back()}
+}
+
+// endStream needs both locks.
+func (p *Pool) endStream() {
+	p.streamOver = false
+	s := p.stream
+	if s.watch == nil {
+		return
+	}
+	p.stream = stream{}
+	for slot := range p.fifo.From(s.from) {
+		if t := slot.Ref; t != nil && t.watch == s.watch && !t.node.Linked() {
+			s.watch.add(t)
+		}
+	}
+	if b := s.watch.batch; b != nil {
+		b.inFlight += s.added
+	}
+	p.unwatch(s.watch)
+}
+
+// track sees to it that an accepted task stops waiting when its context or its
+// MaxWait ends. The caller must then add it to the source or to its line. It needs both locks.
+func (p *Pool) track(r *request) {
+	t := r.Ref
+	if t == nil {
+		return
+	}
+	if t.limitsWait() {
+		p.limitWait(t)
+	}
+	if r.batch != nil {
+		p.nudge(&r.batch.waiters)
+	} else if r.needsWatch() {
+		t.watch = p.watchFor(t.ctx, r.done)
+	} else {
+		return
+	}
+	if p.direct && r.line == nil {
+		if t.watch != p.stream.watch {
+			p.beginStream(t.watch)
+		}
+		if t.watch == p.stream.watch {
+			return
+		}
+	}
+	t.watch.add(t)
 }
 
 // watchFor returns the watch of a context. The caller must add a task. It needs mu.
@@ -45,7 +124,6 @@ func (p *Pool) watchFor(ctx context.Context, done <-chan struct{}) *watch {
 }
 
 func (w *watch) add(t *task) {
-	t.watch = w
 	w.tasks.Push(&t.node, t)
 	w.refs++
 }
@@ -72,11 +150,14 @@ func (w *worker) keepWatch(next *watch) {
 }
 
 func (w *worker) swapWatch(next *watch) {
+	p := w.pool
 	if next != nil {
 		next.refs++
 	}
 	if w.watch != nil {
-		w.pool.unwatch(w.watch)
+		// The stream may have run dry, and must not keep its context alive.
+		p.streamOver = p.streamOver || w.watch == p.stream.watch
+		p.unwatch(w.watch)
 	}
 	w.watch = next
 }
@@ -84,6 +165,7 @@ func (w *worker) swapWatch(next *watch) {
 // expire drops the waiting tasks of a context that has ended.
 func (p *Pool) expire(w *watch) {
 	p.lock()
+	p.endStream()
 	var tasks []*task
 	for t := range w.tasks.All() {
 		if !t.detached() {

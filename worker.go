@@ -1,27 +1,38 @@
 package executor
 
 import (
+	"cmp"
 	"context"
+
 	"runtime"
 	"runtime/pprof"
+
 	"time"
 
 	"github.com/executor/executor/internal/ctl"
+	"github.com/executor/executor/internal/list"
 )
 
-// worker is one unit of ctl's count. It outlives its goroutine if a task or a
-// hook calls Goexit. Its fields belong to that goroutine, unless they say otherwise.
+// worker is one unit of ctl's count. It outlives its goroutine if a task or a hook calls Goexit.
 type worker struct {
-	pool    *Pool   // immutable
-	waiter  *waiter // immutable
-	job     entry   // the task that it holds, if busy
-	busy    bool
-	fresh   *runContext   // for its next task, so that none is allocated under a lock
-	watch   *watch        // guarded by mu: that of its latest task; see watch.go
-	tasks   int           // guarded by mu: its own task, and those that run on it by loan
-	idleAt  time.Duration // when its keep-alive began, if idling
-	idling  bool
-	greeted bool // the WorkerStart hooks have run, and the WorkerExit hooks have not
+	pool   *Pool   // immutable
+	waiter *waiter // immutable
+
+	// Written under mu: by its goroutine, or while that is parked or yet to start.
+	busy   bool        // it holds a task
+	job    entry       // that task; of a run of bare functions, the first
+	fresh  *runContext // for its next task, so that none is allocated under a lock; its goroutine renews it with no lock
+	idling bool
+	idleAt time.Duration // when its keep-alive began, if idling
+
+	// Guarded by mu.
+	tasks int    // its own task, and those that run on it by loan
+	watch *watch // that of its latest task; see watch.go
+	node  list.Node[worker]
+
+	// Its goroutine's.
+	mishap  *task // the record made for a bare function that panicked or called Goexit
+	greeted bool  // the WorkerStart hooks have run, and the WorkerExit hooks have not
 
 	_ cacheGap
 }
@@ -45,13 +56,17 @@ func (p *Pool) newWorker() *worker {
 	if workers > p.core && !p.coreTimeout {
 		p.wakeWorkers() // any that parked as core workers have no keep-alive running
 	}
-	return &worker{pool: p, waiter: newWaiter()}
+	w := &worker{pool: p, waiter: newWaiter()}
+	w.waiter.worker = w
+	p.workers.Push(&w.node, w)
+	return w
 }
 
 // addWorkers starts the workers that admission would give to the queued tasks.
 func (p *Pool) addWorkers(queued int) {
 	for demand := p.src.demand(queued); demand > p.free(); {
-		if p.ctl.Load().Workers() >= max(p.core, 1) && !p.growFirst && demand-p.free() <= p.capacity {
+		full := p.capacity == 0 || p.room() < 0
+		if p.ctl.Load().Workers() >= max(p.core, 1) && !p.growFirst && !full {
 			return
 		}
 		w := p.newWorker()
@@ -112,53 +127,108 @@ func (w *worker) work() {
 		p.callHooks(nil, func(h *Hooks) { callIfSet(h.WorkerStart) })
 	}
 	serving = true
-	for more := w.busy || w.next(); more; more = w.next() {
-		w.serve()
+	if !w.busy {
+		p.lock()
+		w.search()
+	}
+	for w.busy {
+		if t := w.job.Ref; t != nil {
+			w.serve(t)
+		} else if !w.serveBare() {
+			p.mu.Lock()
+		}
+		w.next()
 	}
 	retired = true
 }
 
-// serve runs the task that the worker holds.
-func (w *worker) serve() {
+// serve performs t, and returns with mu held.
+func (w *worker) serve(t *task) {
 	p := w.pool
-	if t := w.job.Ref; t != nil {
-		p.perform(t)
+	p.perform(t)
+	if w.fresh == nil {
 		pprof.SetGoroutineLabels(p.labels) // pprof.Do in a task leaves its context's behind
-		if w.fresh == nil {
-			w.fresh = new(runContext)
-		}
-		return
+		w.fresh = new(runContext)
 	}
+	p.lockAsWorker()
+}
+
+// serveBare runs the bare function that the worker holds and, as long as nothing
+// else needs doing, those that follow it. It reports true, with mu held, if the last returned.
+func (w *worker) serveBare() bool {
+	p := w.pool
 	err := ErrGoexit
 	defer func() {
 		if err != nil {
-			w.job = entry{Ref: p.failedRecord(err)}
-			p.report(w.job.Ref, nil, Outcome{})
+			w.mishap = p.failedRecord(err)
+			p.report(w.mishap, nil, Outcome{})
 		}
 	}()
-	err = p.crashIfAsked(catch(w.job.Func))
+	err = p.crashIfAsked(catch(func() {
+		fn := w.job.Func
+		w.job.Func = nil
+		for {
+			fn()
+			p.lockAsWorker()
+			if !p.express {
+				return
+			}
+			if fn = p.fifo.PopFunc(); fn == nil {
+				return
+			}
+			// All that finish and claim come to, from one bare function to the next.
+			p.ended[succeeded]++
+			p.dequeued++
+			p.mu.Unlock()
+		}
+	}))
+	return err == nil
+}
+
+// contendedYields is how often a worker that finds mu taken yields before it sleeps on it.
+const contendedYields = 8
+
+// lockAsWorker takes mu. If that is contended, workers are outrunning the
+// queue, so the processor is better spent on a submitter than on spinning.
+func (p *Pool) lockAsWorker() {
+	if !p.mu.TryLock() {
+		p.lockContended()
+	}
+}
+
+func (p *Pool) lockContended() {
+	for range contendedYields {
+		runtime.Gosched()
+		if p.mu.TryLock() {
+			return
+		}
+	}
+	p.mu.Lock()
 }
 
 // next ends the task that the worker holds and claims another, waiting for one
-// if it must. It reports false once the worker has retired.
-func (w *worker) next() bool {
+// if it must, or else retires the worker. It is called with mu, and releases it.
+func (w *worker) next() {
 	p := w.pool
-	p.mu.Lock()
-	if p.express && w.busy && w.tasks == 1 && !w.job.Ref.hasSuccessor() {
+	if p.express && w.tasks == 1 && !w.job.Ref.hasSuccessor() {
 		w.finish()
 		if e, ok := p.fifo.Pop(); ok {
 			p.dequeued++
-			w.claim(e)
-			p.release()
-			return true
+			if w.claim(e); !p.streamOver {
+				p.release()
+				return
+			}
+			p.put.Lock()
+			p.unlock()
+			return
 		}
 	}
 	p.put.Lock()
-	return w.search()
+	w.search()
 }
 
 // search is next's slow path. It is called with both locks, and releases them.
-func (w *worker) search() bool {
+func (w *worker) search() {
 	p := w.pool
 	w.finish()
 	if p.later != nil { // such as a series' OnDone: not while it holds its next task
@@ -167,7 +237,9 @@ func (w *worker) search() bool {
 	}
 	w.awaitLoans()
 	for yielded := false; ; {
-		p.admitWaiting()
+		if !p.noRoom.Empty() {
+			p.admitWaiting()
+		}
 		c := p.ctl.Load()
 		if c.Workers() > p.max || c.State() != ctl.Running && p.queued() == 0 {
 			break
@@ -177,7 +249,7 @@ func (w *worker) search() bool {
 				p.dequeued++
 				w.claim(e)
 				p.unlock()
-				return true
+				return
 			}
 		}
 		if !yielded {
@@ -194,13 +266,15 @@ func (w *worker) search() bool {
 		if keepAlive <= 0 {
 			break
 		}
-		w.park(keepAlive)
+		if w.park(keepAlive) {
+			return
+		}
 	}
 	w.keepWatch(nil)
 	p.ctl.RemoveWorker()
+	p.workers.Remove(&w.node)
 	p.holds++ // until its WorkerExit hooks have run
 	p.unlock()
-	return false
 }
 
 // keepAliveLeft returns how much longer an idle worker stays.
@@ -215,30 +289,39 @@ func (w *worker) keepAliveLeft(c ctl.Value) time.Duration {
 	}
 	left := p.keepAlive - (now - w.idleAt)
 	if left <= 0 && p.src.demand(p.queued()) >= p.free() {
-		return forever // timers, or tasks in a paused pool, are waiting for it
+		p.outstaying = true // timers, or tasks in a paused pool, are waiting for it
+		return forever
 	}
 	return left
 }
 
-// park sleeps on the idle stack. It needs both locks, and releases them meanwhile.
-func (w *worker) park(timeout time.Duration) {
+// park sleeps on the idle stack. It is called with both locks. It reports true,
+// with none, if it has been handed a task, and otherwise holds both again.
+func (w *worker) park(timeout time.Duration) (handed bool) {
 	p := w.pool
 	if !p.paused {
 		timeout = min(timeout, p.src.parking(w.waiter))
 	}
 	w.waiter.join(&p.idle)
 	p.unlock()
-	signalled := w.waiter.sleep(nil, nil, timeout)
-	p.lock()
-	if !signalled && w.waiter.waiting() {
-		w.waiter.leave()
-	} else {
-		if !signalled {
-			w.waiter.sleep(nil, nil, forever) // its waker holds no lock any more
+	pprof.SetGoroutineLabels(p.labels) // as in serve, but once for any number of bare functions
+	if !w.waiter.sleep(nil, nil, timeout) {
+		p.lock()
+		if w.waiter.waiting() {
+			w.waiter.leave()
+			p.src.unparked(w.waiter)
+			return false
 		}
-		p.searching--
+		p.unlock()
+		w.waiter.sleep(nil, nil, forever)
 	}
+	if w.busy {
+		return true
+	}
+	p.lock()
+	p.searching--
 	p.src.unparked(w.waiter)
+	return false
 }
 
 // claim makes e the worker's task. It needs mu.
@@ -273,7 +356,7 @@ func (w *worker) finish() {
 		return
 	}
 	p := w.pool
-	p.finish(w.job.Ref)
-	w.job, w.busy = entry{}, false
+	p.finish(cmp.Or(w.job.Ref, w.mishap))
+	w.job, w.mishap, w.busy = entry{}, nil, false
 	w.drop()
 }

@@ -1,12 +1,12 @@
 // Package fifo is a first-in, first-out queue with two ends that can be used at
-// the same time, each under a lock of the caller's. Its memory follows its
-// length, and an item can be removed from the middle.
+// the same time, each under a lock of the caller's. The ends share no word: the
+// front learns what the back has added only through Refresh. Its memory follows
+// its length, and an item can be removed from the middle.
 package fifo
 
 import (
 	"iter"
 	"sync"
-	"sync/atomic"
 )
 
 // Item is a bare function or a reference to a T. One that has neither is a hole.
@@ -22,7 +22,7 @@ const chunkLen = 127
 
 type chunk[T any] struct {
 	items [chunkLen]Item[T]
-	next  *chunk[T] // written by the back end, before it publishes the next chunk's first item
+	next  *chunk[T]
 }
 
 // spare holds empty chunks.
@@ -35,107 +35,107 @@ func newChunk[T any]() *chunk[T] {
 	return new(chunk[T])
 }
 
+// Mark is a place in a queue.
+type Mark[T any] struct {
+	chunk *chunk[T]
+	at    uint   // the slot of chunk; chunkLen stands for the first of the next
+	n     uint64 // the slots before it since the queue began
+}
+
 // Queue is a chain of chunks. The front end's fields come first and the back
 // end's last, so that a struct around it can keep each end's lock beside them.
 type Queue[T any] struct {
 	// Guarded by the front lock.
-	head    *chunk[T]
-	headAt  int    // the next slot of head to read
-	read    uint64 // slots read so far
-	visible uint64 // the last reading of written
+	front   Mark[T]
+	visible uint64 // back.n at the last Refresh
 	holes   int    // holes between the ends
 
 	moved func(*Item[T]) // immutable
 
 	_ [128]byte
 
-	// Guarded by the back lock. The front end also loads written.
-	tail    *chunk[T]
-	tailAt  int           // the next slot of tail to write
-	written atomic.Uint64 // slots published so far
+	back Mark[T] // guarded by the back lock
 }
 
 // Init prepares q. It calls moved with an item's slot whenever an item with a
 // Ref gets a new one through [Queue.Remove].
 func (q *Queue[T]) Init(moved func(*Item[T])) {
 	q.moved = moved
-	q.head = newChunk[T]()
-	q.tail = q.head
+	q.front.chunk = newChunk[T]()
+	q.back = q.front
 }
 
-// Reserve returns the slot at the back. The front end does not see what is
-// written there until Publish. It needs the back lock.
-func (q *Queue[T]) Reserve() *Item[T] {
-	if q.tailAt == chunkLen {
-		q.grow()
+// Push adds it at the back, and returns its slot. It needs the back lock.
+func (q *Queue[T]) Push(it Item[T]) *Item[T] {
+	b := &q.back
+	if b.at >= chunkLen {
+		b.chunk.next = newChunk[T]()
+		b.chunk, b.at = b.chunk.next, 0
 	}
-	return &q.tail.items[q.tailAt]
+	slot := &b.chunk.items[b.at]
+	*slot = it
+	b.at++
+	b.n++
+	return slot
 }
 
-func (q *Queue[T]) grow() {
-	c := newChunk[T]()
-	q.tail.next = c
-	q.tail, q.tailAt = c, 0
+// Refresh lets the front end see all that has been pushed. It needs both locks.
+func (q *Queue[T]) Refresh() { q.visible = q.back.n }
+
+// PopFunc is a cheap attempt at Pop: it removes the oldest item if that is a bare
+// function and close at hand, and otherwise returns nil. It needs the front lock.
+func (q *Queue[T]) PopFunc() (fn func()) {
+	if f := &q.front; f.n != q.visible && f.at < chunkLen {
+		slot := &f.chunk.items[f.at]
+		if fn = slot.Func; fn != nil {
+			slot.Func = nil
+			f.at++
+			f.n++
+		}
+	}
+	return fn
 }
 
-// Publish adds the reserved slot to the queue. It needs the back lock.
-func (q *Queue[T]) Publish() {
-	q.tailAt++
-	q.written.Add(1)
-}
-
-// Pop removes the oldest item, if there is one. It needs the front lock.
+// Pop removes the oldest item, if the front end can see one. It needs the front lock.
 func (q *Queue[T]) Pop() (Item[T], bool) {
-	for {
-		if q.read == q.visible {
-			if q.visible = q.written.Load(); q.read == q.visible {
-				return Item[T]{}, false
-			}
+	if !q.trim() {
+		return Item[T]{}, false
+	}
+	slot := &q.front.chunk.items[q.front.at]
+	it := *slot
+	*slot = Item[T]{}
+	q.front.at++
+	q.front.n++
+	return it, true
+}
+
+// trim moves the front past holes and spent chunks, and reports whether it stands at an item.
+func (q *Queue[T]) trim() bool {
+	for f := &q.front; f.n != q.visible; {
+		if f.at >= chunkLen {
+			c := f.chunk
+			f.chunk, f.at, c.next = c.next, 0, nil
+			spare.Put(c)
 		}
-		if q.headAt == chunkLen {
-			q.advance()
+		if !f.chunk.items[f.at].hole() {
+			return true
 		}
-		slot := &q.head.items[q.headAt]
-		q.headAt++
-		q.read++
-		if it := *slot; !it.hole() {
-			*slot = Item[T]{}
-			return it, true
-		}
+		f.at++
+		f.n++
 		q.holes--
 	}
+	return false
 }
 
-func (q *Queue[T]) advance() {
-	c := q.head
-	q.head, q.headAt = c.next, 0
-	c.next = nil
-	spare.Put(c)
-}
-
-// Remove takes out the item in slot, in amortized constant time. It needs both locks.
+// Remove takes out the item in slot, in amortized constant time. It needs both
+// locks, and voids every Mark.
 func (q *Queue[T]) Remove(slot *Item[T]) {
 	*slot = Item[T]{}
 	q.holes++
-	q.visible = q.written.Load()
+	q.Refresh()
 	q.trim()
-	if slots := int(q.visible - q.read); q.holes > chunkLen && q.holes > slots/2 {
+	if slots := int(q.visible - q.front.n); q.holes > chunkLen && q.holes > slots/2 {
 		q.compact(slots - q.holes)
-	}
-}
-
-// trim drops the holes at the front.
-func (q *Queue[T]) trim() {
-	for q.holes > 0 {
-		if q.headAt == chunkLen {
-			q.advance()
-		}
-		if !q.head.items[q.headAt].hole() {
-			return
-		}
-		q.headAt++
-		q.read++
-		q.holes--
 	}
 }
 
@@ -143,29 +143,32 @@ func (q *Queue[T]) trim() {
 func (q *Queue[T]) compact(n int) {
 	for range n {
 		it, _ := q.Pop()
-		slot := q.Reserve()
-		if *slot = it; it.Ref != nil {
+		if slot := q.Push(it); it.Ref != nil {
 			q.moved(slot)
 		}
-		q.Publish()
 	}
-	q.visible = q.written.Load()
+	q.Refresh()
 	q.trim()
 }
 
-// All yields the slots of the items, oldest first. It needs both locks, and
-// the loop must not change the queue.
-func (q *Queue[T]) All() iter.Seq[*Item[T]] {
+// Back returns the place of the next item to be pushed. It needs the back lock.
+func (q *Queue[T]) Back() Mark[T] { return q.back }
+
+// From yields the slots of the items that are still there from m on, oldest
+// first; the zero Mark yields them all. It needs both locks, and the loop must
+// not go on after changing the queue.
+func (q *Queue[T]) From(m Mark[T]) iter.Seq[*Item[T]] {
 	return func(yield func(*Item[T]) bool) {
-		c, at := q.head, q.headAt
-		for n := q.written.Load() - q.read; n > 0; n-- {
-			if at == chunkLen {
-				c, at = c.next, 0
+		if m.n <= q.front.n {
+			m = q.front
+		}
+		for ; m.n != q.back.n; m.n, m.at = m.n+1, m.at+1 {
+			if m.at >= chunkLen {
+				m.chunk, m.at = m.chunk.next, 0
 			}
-			if slot := &c.items[at]; !slot.hole() && !yield(slot) {
+			if slot := &m.chunk.items[m.at]; !slot.hole() && !yield(slot) {
 				return
 			}
-			at++
 		}
 	}
 }

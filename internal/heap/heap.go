@@ -83,6 +83,9 @@ func (h *Heap[T]) Remove(i int) {
 	}
 }
 
+// RemoveMin takes out the least value.
+func (h *Heap[T]) RemoveMin() { h.Remove(root) }
+
 // Rekey changes the key of the value at index i. Among equal keys it keeps its order of arrival.
 func (h *Heap[T]) Rekey(i int, key int64) {
 	s := *h.at(i)
