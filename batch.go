@@ -51,6 +51,7 @@ type batch struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	onError  func(error) // if set, told of each failure and refusal while that is still in flight
+	plain    bool        // its tasks go to pool as they are
 	collects bool        // finished is kept
 
 	_ cacheGap
@@ -85,6 +86,7 @@ func newBatch(ctx context.Context, e Executor, opts []BatchOption) (*batch, erro
 	if err := new(taskOptions).apply(b.each, b.pool.kind, oneShot); err != nil {
 		return nil, err
 	}
+	b.plain = e == Executor(b.pool) && len(b.each) == 0 && b.limit == 0
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
 	b.watch = watch{done: b.ctx.Done(), batch: b, refs: 1}
 	b.watch.stop = context.AfterFunc(b.ctx, func() { b.pool.expire(&b.watch) })
@@ -181,7 +183,10 @@ func (b *batch) wait() {
 func (b *batch) reached() bool {
 	if p := b.pool; p.stream.watch == &b.watch {
 		p.put.Lock()
-		p.endStream()
+		b.inFlight, p.stream.added = b.inFlight+p.stream.added, 0
+		if b.inFlight == 0 {
+			p.endStream()
+		}
 		p.put.Unlock()
 	}
 	b.over = b.inFlight == 0

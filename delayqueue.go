@@ -1,16 +1,30 @@
 package executor
 
 import (
+	"math"
 	"time"
 
 	"github.com/executor/executor/internal/heap"
 )
 
-// wallCheck is the longest that a calendar's run waits without a look at the wall clock.
-const wallCheck = time.Minute
+const (
+	// wallCheck is the longest that a calendar's run waits without a look at the wall clock.
+	wallCheck = time.Minute
 
-// dueBatch is how many due tasks leave the heap at once.
-const dueBatch = 64
+	// A task that is due more than farAhead from now is deferred. The leader
+	// starts to order the deferred tasks orderAhead before the first may be due,
+	// orderBatch for each hold of the locks.
+	farAhead   = 10 * time.Second
+	orderAhead = 5 * time.Second
+	orderBatch = 1024
+
+	// Due tasks leave the heap dueBatch at a time. Once 1/bulkAfter of it has left
+	// without a break, the rest may be sorted in one go, unless there are more
+	// than maxBulk, which would hold the locks too long.
+	dueBatch  = 64
+	bulkAfter = 64
+	maxBulk   = 1 << 19
+)
 
 // delayQueue is the source of a ScheduledPool: a heap by due time, then by submission.
 //
@@ -22,17 +36,18 @@ const dueBatch = 64
 // new head is due before the leader would wake, the leader is woken. A head that
 // is cancelled wakes nobody: the leader finds out when its time comes.
 //
-// When many one-shots are due, a worker moves a few at a time, in order, from the
-// heap to Pool.fifo. The heap then stays in one processor's cache for a while,
-// and the workers take those tasks on their fast path.
+// Most far timers are timeouts that get cancelled, so the heap defers ordering
+// them. And when many one-shots are due, a worker moves them in order to
+// Pool.fifo, where the workers take them on their fast path.
 //
 // Its fields are guarded by both locks.
 type delayQueue struct {
 	pool   *Pool            // immutable
 	wall   func() time.Time // immutable: the wall clock
+	due    *fifoSource      // immutable: the tasks that have been moved out of heap
 	heap   heap.Heap[task]
-	due    *fifoSource   // the tasks that have been moved out of heap
 	armed  int           // the runs of series in heap
+	streak int           // tasks moved out of heap since the last that was not due
 	now    time.Duration // a past reading of the pool's clock; what was due then needs no new one
 	leader *waiter
 	wakeAt time.Duration // when the leader will wake
@@ -65,80 +80,116 @@ func (q *delayQueue) key(t *task) time.Duration {
 	return min(t.since, q.now+wallCheck)
 }
 
-func (q *delayQueue) push(e entry) {
-	if e.Ref.seriesOf() != nil {
-		q.armed++
-	}
-	q.heap.Push(e.Ref, int64(q.key(e.Ref)))
+// orderAt returns when to start ordering the deferred tasks.
+func (q *delayQueue) orderAt() time.Duration {
+	_, floor := q.heap.Deferred()
+	return max(time.Duration(floor), 0) - orderAhead
 }
 
-// unheap takes t out of the heap.
-func (q *delayQueue) unheap(t *task) entry {
-	if q.armed > 0 && t.seriesOf() != nil {
+// nextEvent returns when the heap next needs a worker.
+func (q *delayQueue) nextEvent() time.Duration {
+	if q.heap.Len() == 0 {
+		return q.orderAt()
+	}
+	_, key := q.heap.Min()
+	return min(time.Duration(key), q.orderAt())
+}
+
+func (q *delayQueue) push(e entry) {
+	t := e.Ref
+	if t.seriesOf() != nil {
+		q.armed++
+	}
+	if key := q.key(t); key > q.now+farAhead && q.orderAt() > q.now {
+		q.heap.Defer(t, int64(key))
+	} else {
+		q.heap.Push(t, int64(key))
+	}
+}
+
+func (q *delayQueue) remove(t *task) {
+	if t.slot != nil {
+		q.due.remove(t)
+		t.slot = nil
+		return
+	}
+	if t.seriesOf() != nil {
 		q.armed--
 	}
 	q.heap.Remove(int(t.index))
-	return entry{Ref: t}
 }
 
-// moved puts t in its place after its due time has changed.
-func (q *delayQueue) moved(t *task) {
+// moved puts t in its place after its due time may have changed, and returns its key.
+func (q *delayQueue) moved(t *task) time.Duration {
+	key := q.key(t)
 	if t.slot == nil {
-		q.heap.Rekey(int(t.index), int64(q.key(t)))
+		q.heap.Rekey(int(t.index), int64(key))
+	}
+	return key
+}
+
+// reset is moved for a task whose due time has changed, even if it was due.
+func (q *delayQueue) reset(t *task) {
+	if t.slot == nil {
+		q.moved(t)
 		return
 	}
-	q.due.remove(t)
-	t.slot = nil
+	q.remove(t)
 	q.push(entry{Ref: t})
 }
 
-func (q *delayQueue) head() (*task, time.Duration) {
-	t, key := q.heap.Min()
-	return t, time.Duration(key)
-}
-
 func (q *delayQueue) pop() (entry, bool) {
-	if e, ok := q.due.pop(); ok {
-		return e, true
+	if e, ok := q.due.pop(); ok || q.pool.queued() == 0 {
+		return e, ok
+	}
+	if q.nextEvent() > q.now || q.orderAt() <= q.now {
+		q.now = q.pool.now()
+	}
+	now := q.now
+	if at := q.orderAt(); at+orderAhead <= now {
+		q.heap.Order(math.MaxInt) // no worker was free to do it in time
+	} else if at <= now {
+		q.heap.Order(orderBatch)
 	}
 	for q.heap.Len() > 0 {
-		t, key := q.head()
-		if key > q.now {
-			if q.now = q.pool.now(); key > q.now {
-				break
-			}
+		t, key := q.heap.Min()
+		if time.Duration(key) > now {
+			break
 		}
 		if q.key(t) <= q.now {
-			e := q.unheap(t)
-			q.moveDue()
-			return e, true
+			q.remove(t)
+			q.moveDue(now)
+			return entry{Ref: t}, true
 		}
 		q.moved(t)
 	}
 	return entry{}, false
 }
 
-// moveDue moves one-shots that are due to Pool.fifo. It leaves them alone while
-// a series is running, since its next run might be due before them.
-func (q *delayQueue) moveDue() {
+// moveDue moves one-shots that were due by now to Pool.fifo. It leaves them
+// alone while a series is running, since its next run might be due before them.
+func (q *delayQueue) moveDue(now time.Duration) {
 	if q.armed != q.pool.series {
 		return
 	}
-	var batch [dueBatch]*task
-	n := 0
-	for ; n < dueBatch && q.heap.Len() > 0; n++ {
-		t, key := q.head()
-		if key > q.now || q.armed > 0 && t.seriesOf() != nil {
-			break
+	move := func(t *task) bool {
+		if q.armed > 0 && t.seriesOf() != nil {
+			return false
 		}
-		batch[n] = t
-		q.heap.RemoveMin()
-	}
-	for _, t := range batch[:n] { // apart, so that the cache misses overlap
 		q.due.push(entry{Ref: t})
+		return true
+	}
+	if q.streak += dueBatch; q.heap.Take(dueBatch, int64(now), move) < dueBatch {
+		q.streak = 0
+	} else if n := q.heap.Len(); q.streak > n/bulkAfter && n <= maxBulk {
+		q.streak = 0
+		q.heap.TakeBulk(int64(now), move)
 	}
 	q.pool.fifo.Refresh()
 }
+
+// evict is never asked: a ScheduledPool refuses DiscardOldest.
+func (q *delayQueue) evict(*task) (entry, bool) { return entry{}, false }
 
 func (q *delayQueue) hasten() {
 	for _, t := range q.heap.Values() {
@@ -147,50 +198,34 @@ func (q *delayQueue) hasten() {
 			q.heap.Rekey(int(t.index), int64(t.since))
 		}
 	}
-	for q.heap.Len() > 0 {
-		t, _ := q.head()
-		q.due.push(q.unheap(t))
-	}
+	q.heap.Order(math.MaxInt)
+	q.heap.TakeBulk(math.MaxInt64, func(t *task) bool {
+		q.due.push(entry{Ref: t})
+		return true
+	})
+	q.armed = 0
 }
 
-func (q *delayQueue) remove(t *task) {
-	if t.slot != nil {
-		q.due.remove(t)
-	} else {
-		q.unheap(t)
-	}
-}
-
-// evict is never asked: a ScheduledPool refuses DiscardOldest.
-func (q *delayQueue) evict(*task) (entry, bool) { return entry{}, false }
-
-func (q *delayQueue) delay(t *task) time.Duration {
-	key := q.key(t)
-	if t.slot == nil {
-		q.heap.Rekey(int(t.index), int64(key))
-	}
-	return max(0, key-q.pool.now())
-}
+func (q *delayQueue) delay(t *task) time.Duration { return max(0, q.moved(t)-q.pool.now()) }
 
 // demand is for a leader. Once that leaves with a task, there is demand for the next.
 func (q *delayQueue) demand(queued int) int { return min(queued, 1) }
 
 func (q *delayQueue) summon(top *waiter) *waiter {
-	if q.leader == nil || q.heap.Len() < q.pool.queued() {
+	switch deferred, _ := q.heap.Deferred(); {
+	case q.leader == nil, q.heap.Len()+deferred < q.pool.queued():
 		return top
-	}
-	if _, key := q.head(); key < q.wakeAt {
+	case q.nextEvent() < q.wakeAt:
 		return q.leader
 	}
 	return nil
 }
 
 func (q *delayQueue) parking(w *waiter) time.Duration {
-	if q.leader != nil || q.heap.Len() == 0 {
+	if q.leader != nil || q.pool.queued() == 0 {
 		return forever
 	}
-	q.leader = w
-	_, q.wakeAt = q.head()
+	q.leader, q.wakeAt = w, q.nextEvent()
 	return q.wakeAt - q.pool.now()
 }
 

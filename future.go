@@ -24,38 +24,44 @@ func (s TaskState) String() string {
 // Future is the result of a task, once there is one. It always resolves,
 // whatever drops or ends the task, and only after the task's body has returned.
 type Future[T any] struct {
-	value T // the task's owner's until it is resolved, like fn
-	fn    func(context.Context) (T, error)
+	value T // the task's owner's until it is resolved
 	t     task
 }
 
 // Submit runs fn on e, and returns its future. ctx governs the wait for room, the
 // time in the queue and the run. If Submit returns an error, fn never runs.
 func Submit[T any](ctx context.Context, e Executor, fn func(context.Context) (T, error), opts ...TaskOption) (*Future[T], error) {
-	f := new(Future[T])
-	f.init(fn)
-	if err := submitTask(ctx, e, &f.t, opts); err != nil {
+	f := new(valueTask[T]).init(fn)
+	if err := submitTask(ctx, e, &f.f.t, opts); err != nil {
 		return nil, err
 	}
-	return f, nil
+	return &f.f, nil
 }
 
-func (f *Future[T]) init(fn func(context.Context) (T, error)) {
-	if fn != nil {
-		f.fn, f.t.body, f.t.awaited = fn, f, true
+// valueTask is a function that returns a value, in one allocation with its
+// future. A ScheduledFuture is only a Future inside, so this serves for both.
+type valueTask[T any] struct {
+	fn     func(context.Context) (T, error)
+	future ScheduledFuture[T]
+}
+
+func (v *valueTask[T]) init(fn func(context.Context) (T, error)) *ScheduledFuture[T] {
+	if t := &v.future.f.t; fn != nil {
+		v.fn, t.body, t.awaited = fn, v, true
 	}
+	return &v.future
 }
 
-func (f *Future[T]) run(ctx context.Context, keep bool) error {
-	v, err := f.fn(ctx)
+func (v *valueTask[T]) run(ctx context.Context, keep bool) error {
+	value, err := v.fn(ctx)
 	if keep {
-		f.value = v
+		v.future.f.value = value
 	}
 	return err
 }
 
-func (f *Future[T]) forget() body {
-	f.fn = nil
+func (v *valueTask[T]) forget() body {
+	v.fn = nil
 	return nil
 }
 

@@ -71,6 +71,9 @@ func (g *Group) Go(ctx context.Context, fn func(context.Context) error, opts ...
 	if g.b == nil {
 		return g.unusable()
 	}
+	if b := g.b; b.plain && ctx != nil && b.pool.offerCall(&request{entry: entry{Call: fn}, done: ctx.Done(), batch: b}, opts) {
+		return nil
+	}
 	err := g.b.submit(ctx, &task{body: errorBody(fn)}, opts)
 	if err != nil && !g.b.keepGoing && !isInvalid(err) {
 		if first := g.err(false); first != nil && !errors.Is(err, first) {

@@ -66,15 +66,14 @@ func newInvocation[T any](ctx context.Context, e Executor, fns []func(context.Co
 // invoke submits functions until there are no more or enough says so, waits for them, and returns their results.
 func invoke[T any](ctx context.Context, b *batch, fns []func(context.Context) (T, error), enough func() bool) []Result[T] {
 	defer b.cancel(nil)
-	futures := make([]Future[T], len(fns))
+	tasks := make([]valueTask[T], len(fns))
 	results := make([]Result[T], 0, len(fns))
 	for i := 0; i < len(fns) && !enough(); i++ {
-		futures[i].init(fns[i])
-		results = append(results, Result[T]{Err: b.submit(ctx, &futures[i].t, nil)})
+		results = append(results, Result[T]{Err: b.submit(ctx, &tasks[i].init(fns[i]).f.t, nil)})
 	}
 	b.wait()
 	for i := range results {
-		if f := &futures[i]; results[i].Err == nil {
+		if f := &tasks[i].future.f; results[i].Err == nil {
 			results[i] = Result[T]{f.value, f.t.err}
 		}
 	}

@@ -193,7 +193,16 @@ func (p *Pool) TryExecute(fn func()) error {
 // the queue and the run. If fn fails or is dropped, the error goes to [OnDone],
 // or else to the error handler.
 func (p *Pool) ExecuteContext(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
+	if ctx != nil && p.offerCall(&request{entry: entry{Call: fn}, ctx: ctx, done: ctx.Done()}, opts) {
+		return nil
+	}
 	return executeContext(ctx, p, fn, opts)
+}
+
+// offerCall is offerFast for a task that may be able to join the stream without a record.
+func (p *Pool) offerCall(r *request, opts []TaskOption) bool {
+	watched := r.batch != nil || r.done != nil
+	return p.bare && watched && r.Call != nil && len(opts) == 0 && !closed(r.done) && p.offerFast(r.entry, r)
 }
 
 // Submit is [Pool.ExecuteContext] with a future for the task's error. For a

@@ -52,10 +52,10 @@ func NewCustomQueue(capacity int, order Order) *Queue {
 
 // Waiting for tasks.
 //
-// A worker that finds no task counts itself as searching, yields once, looks
-// again, and then parks on the idle stack. A worker that is woken counts as
-// searching from that moment until it has looked. Whoever releases put keeps
-// this true:
+// A worker that finds no task parks on the idle stack. Before that, if no other
+// is searching, it counts itself as searching, yields once and looks again. A
+// worker that is woken counts as searching from that moment until it has looked.
+// Whoever releases put keeps this true:
 //
 //	if a task may start and a worker is parked, some worker is searching.
 //

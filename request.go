@@ -72,12 +72,9 @@ func (r *request) contextErr() error {
 
 // probe finds out whether r is nested. It releases both locks meanwhile.
 func (p *Pool) probe(r *request) {
-	r.probed = true
-	if r.ctx != nil {
-		p.unlock()
-		r.nested = p.hostOf(r.ctx) != nil
-		p.lock()
-	}
+	p.unlock()
+	r.probed, r.nested = true, r.ctx != nil && p.hostOf(r.ctx) != nil
+	p.lock()
 }
 
 // needsWatch reports whether the end of the caller's context drops the task.

@@ -71,8 +71,7 @@ func (s *ScheduledPool) ExecuteAfter(ctx context.Context, delay time.Duration, f
 
 // Schedule runs fn once on s, after delay, and returns its future. If ctx ends first, the task is dropped.
 func Schedule[T any](ctx context.Context, s *ScheduledPool, delay time.Duration, fn func(context.Context) (T, error), opts ...TaskOption) (*ScheduledFuture[T], error) {
-	f := new(ScheduledFuture[T])
-	f.f.init(fn)
+	f := new(valueTask[T]).init(fn)
 	if err := s.after(ctx, delay, &f.f.t, opts); err != nil {
 		return nil, err
 	}
@@ -257,7 +256,7 @@ func (t *task) reset(d time.Duration) bool {
 	if s != nil {
 		s.tick, s.wallTick, s.jitter = run.since, q.wall().Add(d), 0
 	}
-	q.moved(run)
+	q.reset(run)
 	if run.limitsWait() {
 		run.x.expiry.Reset(run.waitLeft(p.now()))
 	}

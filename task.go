@@ -102,21 +102,12 @@ const (
 // holds mu; then the goroutine that starts or dooms it. Fields that say nothing
 // else are the owner's. Once resolved it no longer changes.
 type task struct {
-	pool  *Pool           // set by the submitter
-	ctx   context.Context // the submitter's
-	body  body
-	x     *extras       // nil for the commonest tasks; changed only under mu
-	since time.Duration // when it was submitted or is due, if anything needs to know
-	err   error
-
-	// Guarded by mu.
-	watch   *watch
-	node    list.Node[task] // its place in watch.tasks, then in Pool.guests, then in batch.finished
-	slot    *entry          // its place in a FIFO queue
-	run     *runContext     // while it runs
-	waiters waitList
-	index   int32 // its place in the delay heap
-	stage   stage
+	// Guarded by mu. With x and the flags, these are all that a worker reads under it.
+	watch *watch
+	node  list.Node[task] // its place in watch.tasks, then in Pool.guests, then in batch.finished
+	slot  *entry          // its place in a FIFO queue
+	run   *runContext     // while it runs
+	stage stage
 
 	outcome    outcome
 	awaited    bool // a future or a batch gets its error
@@ -124,6 +115,15 @@ type task struct {
 	handedBack bool
 	recycled   bool // the record is one of Pool.records
 
+	x     *extras         // nil for the commonest tasks; changed only under mu
+	pool  *Pool           // set by the submitter
+	ctx   context.Context // the submitter's
+	body  body
+	since time.Duration // when it was submitted or is due, if anything needs to know
+	err   error
+
+	waiters  waitList    // guarded by mu
+	index    int32       // guarded by both: its place in the delay heap
 	resolved atomic.Bool // set under mu
 }
 

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/list"
@@ -26,7 +27,11 @@ type watch struct {
 // put alone. They point to the watch, but are not in its list, nor counted in
 // its batch. Most start without anyone needing more. Whoever does need more, or
 // takes a task out of turn, first calls endStream to catch up on the bookkeeping.
+//
+// A task with the stream's very context, and no options or future, is queued as
+// its function alone. It gets a record from the worker that starts it, or from endStream.
 type stream struct {
+	ctx   context.Context // guarded by both; nil if == might panic on it
 	watch *watch          // guarded by both; nil if there is no stream
 	added int             // guarded by put: tasks that took the fast path
 	from  fifo.Mark[task] // guarded by both: where the stream began
@@ -38,19 +43,33 @@ func (s *stream) add(r *request) bool {
 	if w == nil || w.batch != r.batch || r.batch == nil && w.done != r.done || closed(w.done) {
 		return false
 	}
-	r.Ref.watch = w
+	if r.Ref != nil {
+		r.Ref.watch = w
+	} else if r.batch == nil && r.ctx != s.ctx {
+		return false
+	}
 	s.added++
 	return true
 }
 
-// beginStream makes w the stream's watch, if it has had a task before and may have more. It needs both locks.
-func (p *Pool) beginStream(w *watch) {
+// fill makes t the record of a task that the stream queued without one.
+func (s *stream) fill(t *task, p *Pool, fn func(context.Context) error) entry {
+	t.pool, t.ctx, t.body, t.watch, t.awaited = p, s.ctx, errorFunc(fn), s.watch, s.watch.batch != nil
+	return entry{Ref: t}
+}
+
+// beginStream makes t's watch the stream's, if it has had a task before and may have more. It needs both locks.
+func (p *Pool) beginStream(t *task) {
+	w := t.watch
 	if b := w.batch; w.refs == 0 || closed(w.done) || b != nil && (b.limit > 0 || !b.waiters.Empty()) {
 		return
 	}
 	w.refs++
 	p.endStream()
 	p.stream = stream{watch: w, from: p.fifo.Back()}
+	if reflect.TypeOf(t.ctx).Kind() == reflect.Pointer {
+		p.stream.ctx = t.ctx
+	}
 }
 
 // endStream needs both locks.
@@ -62,6 +81,10 @@ func (p *Pool) endStream() {
 	}
 	p.stream = stream{}
 	for slot := range p.fifo.From(s.from) {
+		if slot.Call != nil {
+			*slot = s.fill(new(task), p, slot.Call)
+			slot.Ref.slot = slot
+		}
 		if t := slot.Ref; t != nil && t.watch == s.watch && !t.node.Linked() {
 			s.watch.add(t)
 		}
@@ -91,7 +114,7 @@ func (p *Pool) track(r *request) {
 	}
 	if p.direct && r.line == nil {
 		if t.watch != p.stream.watch {
-			p.beginStream(t.watch)
+			p.beginStream(t)
 		}
 		if t.watch == p.stream.watch {
 			return

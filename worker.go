@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"cmp"
 	"context"
 
 	"runtime"
@@ -22,6 +21,7 @@ type worker struct {
 	busy   bool        // it holds a task
 	job    entry       // that task; of a run of bare functions, the first
 	fresh  *runContext // for its next task, so that none is allocated under a lock; its goroutine renews it with no lock
+	record *task       // for the tasks of a stream that have none
 	idling bool
 	idleAt time.Duration // when its keep-alive began, if idling
 
@@ -150,7 +150,7 @@ func (w *worker) serve(t *task) {
 		pprof.SetGoroutineLabels(p.labels) // pprof.Do in a task leaves its context's behind
 		w.fresh = new(runContext)
 	}
-	p.lockAsWorker()
+	p.mu.Lock()
 }
 
 // serveBare runs the bare function that the worker holds and, as long as nothing
@@ -169,7 +169,7 @@ func (w *worker) serveBare() bool {
 		w.job.Func = nil
 		for {
 			fn()
-			p.lockAsWorker()
+			p.mu.Lock()
 			if !p.express {
 				return
 			}
@@ -183,27 +183,6 @@ func (w *worker) serveBare() bool {
 		}
 	}))
 	return err == nil
-}
-
-// contendedYields is how often a worker that finds mu taken yields before it sleeps on it.
-const contendedYields = 8
-
-// lockAsWorker takes mu. If that is contended, workers are outrunning the
-// queue, so the processor is better spent on a submitter than on spinning.
-func (p *Pool) lockAsWorker() {
-	if !p.mu.TryLock() {
-		p.lockContended()
-	}
-}
-
-func (p *Pool) lockContended() {
-	for range contendedYields {
-		runtime.Gosched()
-		if p.mu.TryLock() {
-			return
-		}
-	}
-	p.mu.Lock()
 }
 
 // next ends the task that the worker holds and claims another, waiting for one
@@ -230,6 +209,7 @@ func (w *worker) next() {
 // search is next's slow path. It is called with both locks, and releases them.
 func (w *worker) search() {
 	p := w.pool
+	plain := !w.job.Ref.hasSuccessor()
 	w.finish()
 	if p.later != nil { // such as a series' OnDone: not while it holds its next task
 		p.unlock()
@@ -248,14 +228,14 @@ func (w *worker) search() {
 			if e, ok := p.src.pop(); ok {
 				p.dequeued++
 				w.claim(e)
-				p.unlock()
+				p.unlockAsWorker(plain)
 				return
 			}
 		}
-		if !yielded {
+		if !yielded && p.searching == 0 {
 			yielded = true
 			p.searching++
-			p.unlock()
+			p.unlockAsWorker(plain)
 			runtime.Gosched()
 			p.lock()
 			p.searching--
@@ -275,6 +255,17 @@ func (w *worker) search() {
 	p.workers.Remove(&w.node)
 	p.holds++ // until its WorkerExit hooks have run
 	p.unlock()
+}
+
+// unlockAsWorker is unlock for a worker that has taken a task or is searching,
+// and, if plain, has queued none. As a rule that leaves nothing to settle: the
+// worker has only made room, for which nobody waits.
+func (p *Pool) unlockAsWorker(plain bool) {
+	if !plain || !p.direct || !p.express || p.streamOver || !p.idlers.Empty() || !p.staffed() || p.searching == 0 && p.queued() > 0 {
+		p.settle()
+	}
+	p.put.Unlock()
+	p.release()
 }
 
 // keepAliveLeft returns how much longer an idle worker stays.
@@ -327,6 +318,12 @@ func (w *worker) park(timeout time.Duration) (handed bool) {
 // claim makes e the worker's task. It needs mu.
 func (w *worker) claim(e entry) {
 	p := w.pool
+	if e.Call != nil {
+		if w.record == nil {
+			w.record = new(task)
+		}
+		e = p.stream.fill(w.record, p, e.Call)
+	}
 	w.job, w.busy, w.idling = e, true, false
 	w.tasks++
 	p.busy++
@@ -356,7 +353,18 @@ func (w *worker) finish() {
 		return
 	}
 	p := w.pool
-	p.finish(cmp.Or(w.job.Ref, w.mishap))
-	w.job, w.mishap, w.busy = entry{}, nil, false
+	t := w.job.Ref
+	if t == nil {
+		t, w.mishap = w.mishap, nil
+	}
+	p.finish(t)
+	if t != nil && t == w.record {
+		if t.exposed {
+			w.record = nil
+		} else {
+			*t = task{}
+		}
+	}
+	w.job, w.busy = entry{}, false
 	w.drop()
 }

@@ -5,19 +5,21 @@
 package fifo
 
 import (
+	"context"
 	"iter"
 	"sync"
 )
 
-// Item is a bare function or a reference to a T. One that has neither is a hole.
+// Item is a function of either shape, or a reference to a T. One that has none of them is a hole.
 type Item[T any] struct {
 	Func func()
+	Call func(context.Context) error
 	Ref  *T
 }
 
-func (it *Item[T]) hole() bool { return it.Func == nil && it.Ref == nil }
+func (it *Item[T]) hole() bool { return it.Ref == nil && it.Func == nil && it.Call == nil }
 
-// chunkLen fills the allocator's 2 KiB class, with the link and its own header.
+// chunkLen fills the allocator's 3 KiB class, with the link and its own header.
 const chunkLen = 127
 
 type chunk[T any] struct {

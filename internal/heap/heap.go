@@ -3,99 +3,146 @@
 // itself to grow and its memory follows its length. It does no locking.
 package heap
 
-type slot[T any] struct {
-	key   int64
-	seq   uint64
-	value *T
-}
+import "math"
 
-func (s *slot[T]) before(o *slot[T]) bool {
-	return s.key < o.key || s.key == o.key && s.seq < o.seq
-}
-
-const (
-	pageLen = 256
-	// root is the index of the least value. With it at 3, the children of i
-	// start at 4i-8, so siblings always share a page.
-	root = 3
-)
+// The heap's least value is at index root. With that at 3, the children of i
+// start at 4i-8, so siblings always share a page.
+const root = 3
 
 func parent(i int) int     { return i/4 + 2 }
 func firstChild(i int) int { return 4*i - 8 }
 
 // Heap holds values of type *T. Set Moved before use.
+//
+// Beside the ordered values it can hold deferred ones, which cost O(1) to add and
+// to remove. Min ignores those until Order has brought them in.
 type Heap[T any] struct {
 	// Moved is told a value's index whenever that changes.
 	Moved func(v *T, index int)
 
-	pages []*[pageLen]slot[T]
-	n     int
-	seq   uint64
+	ordered  slots[T] // at their index
+	deferred slots[T] // at minus their index
+	floor    int64    // no deferred key is below it
+	seq      uint64
 }
 
-func (h *Heap[T]) at(i int) *slot[T] { return &h.pages[uint(i)/pageLen][uint(i)%pageLen] }
+// Len returns the number of ordered values.
+func (h *Heap[T]) Len() int { return h.ordered.n }
 
-// Len returns the number of values.
-func (h *Heap[T]) Len() int { return h.n }
-
-// Min returns the least value and its key. The heap must not be empty.
+// Min returns the least ordered value and its key. There must be one.
 func (h *Heap[T]) Min() (*T, int64) {
-	s := h.at(root)
+	s := h.ordered.at(root)
 	return s.value, s.key
 }
 
-// Values returns the values, in no particular order.
+// Deferred returns the number of deferred values, and a key that none of them is below.
+func (h *Heap[T]) Deferred() (n int, floor int64) {
+	if h.deferred.n == 0 {
+		return 0, math.MaxInt64
+	}
+	return h.deferred.n, h.floor
+}
+
+// Values returns all the values, in no particular order.
 func (h *Heap[T]) Values() []*T {
-	values := make([]*T, h.n)
-	for i := range values {
-		values[i] = h.at(root + i).value
+	values := make([]*T, 0, h.ordered.n+h.deferred.n)
+	for _, part := range []*slots[T]{&h.ordered, &h.deferred} {
+		for i := root; i < part.end(); i++ {
+			values = append(values, part.at(i).value)
+		}
 	}
 	return values
 }
 
 // Push adds v, behind the values that have the same key.
 func (h *Heap[T]) Push(v *T, key int64) {
-	i := root + h.n
-	if i/pageLen == len(h.pages) {
-		h.pages = append(h.pages, new([pageLen]slot[T]))
-	}
-	h.n++
 	h.seq++
-	h.up(i, slot[T]{key, h.seq, v})
+	h.up(h.ordered.grow(), slot[T]{key, h.seq, v})
+}
+
+// Defer is Push, but leaves v out of the order for now.
+func (h *Heap[T]) Defer(v *T, key int64) {
+	h.seq++
+	_, floor := h.Deferred()
+	h.floor = min(floor, key)
+	h.setDeferred(h.deferred.grow(), slot[T]{key, h.seq, v})
+}
+
+// Order brings up to n deferred values into the order.
+func (h *Heap[T]) Order(n int) {
+	for range min(n, h.deferred.n) {
+		h.up(h.ordered.grow(), h.deferred.shrink())
+	}
 }
 
 // Remove takes out the value at index i.
 func (h *Heap[T]) Remove(i int) {
-	h.n--
-	end := root + h.n
-	last := *h.at(end)
-	*h.at(end) = slot[T]{}
-	if i != end {
-		h.place(i, last)
-	}
-	// One empty page stays, so that a length that hovers at a page's edge allocates nothing.
-	if keep := end/pageLen + 2; len(h.pages) > keep {
-		h.pages[keep] = nil
-		h.pages = h.pages[:keep]
-		if cap(h.pages) > 4*keep+16 {
-			h.pages = append([]*[pageLen]slot[T](nil), h.pages...)
+	if i < 0 {
+		if last := h.deferred.shrink(); -i != h.deferred.end() {
+			h.setDeferred(-i, last)
 		}
+	} else if last := h.ordered.shrink(); i != h.ordered.end() {
+		h.place(i, last)
 	}
 }
 
-// RemoveMin takes out the least value.
-func (h *Heap[T]) RemoveMin() { h.Remove(root) }
-
 // Rekey changes the key of the value at index i. Among equal keys it keeps its order of arrival.
 func (h *Heap[T]) Rekey(i int, key int64) {
-	s := *h.at(i)
+	if i < 0 {
+		h.deferred.at(-i).key, h.floor = key, min(h.floor, key)
+		return
+	}
+	s := *h.ordered.at(i)
 	s.key = key
 	h.place(i, s)
 }
 
+// Take removes the least ordered value, again and again, as long as its key is at
+// most limit and take reports true of it. It takes at most n.
+func (h *Heap[T]) Take(n int, limit int64, take func(*T) bool) (taken int) {
+	for ; taken < n && h.Len() > 0; taken++ {
+		if v, key := h.Min(); key > limit || !take(v) {
+			break
+		}
+		h.Remove(root)
+	}
+	return taken
+}
+
+// TakeBulk is Take with no n. It sorts the values and rebuilds the heap, which
+// touches far less memory than removing each, if they are a good part of all. If
+// they are not, it takes none. Either way it costs at least O(Len).
+func (h *Heap[T]) TakeBulk(limit int64, take func(*T) bool) {
+	n := 0
+	for i := root; i < h.ordered.end(); i++ {
+		if h.ordered.at(i).key <= limit {
+			n++
+		}
+	}
+	if n < h.Len()/4 {
+		return
+	}
+	old, low := h.ordered, make([]slot[T], 0, n)
+	h.ordered = slots[T]{}
+	for i := root; i < old.end(); i++ {
+		if s := old.at(i); s.key <= limit {
+			low = append(low, *s)
+		} else {
+			h.up(h.ordered.grow(), *s)
+		}
+	}
+	low = sorted(low)
+	for len(low) > 0 && take(low[0].value) {
+		low = low[1:]
+	}
+	for _, s := range low {
+		h.up(h.ordered.grow(), s)
+	}
+}
+
 // place puts s where it belongs, given that index i is vacant.
 func (h *Heap[T]) place(i int, s slot[T]) {
-	if i > root && s.before(h.at(parent(i))) {
+	if i > root && s.before(h.ordered.at(parent(i))) {
 		h.up(i, s)
 	} else {
 		h.down(i, s)
@@ -104,7 +151,7 @@ func (h *Heap[T]) place(i int, s slot[T]) {
 
 func (h *Heap[T]) up(i int, s slot[T]) {
 	for i > root {
-		above := h.at(parent(i))
+		above := h.ordered.at(parent(i))
 		if !s.before(above) {
 			break
 		}
@@ -115,14 +162,12 @@ func (h *Heap[T]) up(i int, s slot[T]) {
 }
 
 func (h *Heap[T]) down(i int, s slot[T]) {
-	for end := root + h.n; firstChild(i) < end; {
+	for end := h.ordered.end(); firstChild(i) < end; {
 		first := firstChild(i)
-		children := h.pages[first/pageLen][first%pageLen:][:min(4, end-first)]
+		children := h.ordered.from(first)[:min(4, end-first)]
 		least := 0
 		for c := 1; c < len(children); c++ {
-			if children[c].before(&children[least]) {
-				least = c
-			}
+			least += (c - least) * children[c].less(&children[least])
 		}
 		if !children[least].before(&s) {
 			break
@@ -134,6 +179,11 @@ func (h *Heap[T]) down(i int, s slot[T]) {
 }
 
 func (h *Heap[T]) set(i int, s slot[T]) {
-	*h.at(i) = s
+	*h.ordered.at(i) = s
 	h.Moved(s.value, i)
+}
+
+func (h *Heap[T]) setDeferred(i int, s slot[T]) {
+	*h.deferred.at(i) = s
+	h.Moved(s.value, -i)
 }
