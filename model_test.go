@@ -346,7 +346,8 @@ func (r *modelRun) submit() {
 	if ended {
 		p.cancel()
 	}
-	r.note("%d: %s, key %d, policy %v, ended %t, %+v", id, method, key, policy, ended, *t)
+	r.note("%d: %s, key %d, %v, priority %d, start by %v, timeout %v, cancellable %t, ended %t, detached %t, nested %t",
+		id, method, key, policy, t.priority, t.startBy, t.timeout, t.cancellable, ended, t.detached, t.nested)
 	r.tasks = append(r.tasks, p)
 	m.submit(t, ended)
 

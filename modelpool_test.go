@@ -332,7 +332,7 @@ func (m *modelPool) step() bool {
 		return false
 	case m.idle() > 0 && (m.Workers > m.Max || m.State != executor.StateRunning && len(m.queue) == 0):
 		m.Workers--
-	case unserved > 0 && m.Workers < m.Max && (m.Workers < max(m.Core, 1) || m.growFirst || unserved > m.QueueCap):
+	case unserved > 0 && m.Workers < m.Max && (m.Workers < max(m.Core, 1) || m.growFirst || m.QueueCap == 0 || m.backlog() > m.QueueCap):
 		m.addWorker()
 	case m.idle() > 0 && len(m.queue) > 0 && !m.paused:
 		m.start(m.pop())
