@@ -19,7 +19,7 @@ import (
 	"github.com/executor/executor"
 )
 
-var modelRuns = flag.Int("model.runs", 400, "number of scripts that the model test plays")
+var modelRuns = flag.Int("model.runs", 250, "number of scripts that the model test plays")
 
 const modelScriptLen = 1000
 

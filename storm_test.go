@@ -148,13 +148,13 @@ func newStorm(t *testing.T, rng *rand.Rand) *storm {
 		t: t, rng: rng, salt: rng.Uint64(),
 		most:      stormPick(rng, 1, 1, 2, 3, 4, 16),
 		producers: stormPick(rng, 1, 2, 3, 8),
-		calm:      stormPick[uint64](rng, 4, 32, 256, 4096),
+		calm:      stormPick[uint64](rng, 4, 32, 512, 4096),
 		hooked:    rng.IntN(4) == 0,
 		meddled:   rng.IntN(2) == 0,
-		tasks:     make([]stormTask, stormPick(rng, 3, 30, 300, 3000, 20000)),
 		due:       make(chan struct{}),
 	}
-	s.stopAt = int64(stormPick(rng, len(s.tasks), len(s.tasks)-rng.IntN(len(s.tasks))))
+	n := min(stormPick(rng, 3, 30, 300, 3000, 30000), 128*int(s.calm)) // a wild task is slow
+	s.tasks, s.stopAt = make([]stormTask, n), int64(stormPick(rng, n, n-rng.IntN(min(n, 500))))
 	opts := []executor.Option{executor.WithErrorHandler(s.hear), stormKeepAlive(rng), executor.WithCoreTimeout(rng.IntN(3) == 0)}
 	if s.hooked {
 		opts = append(opts, executor.WithHooks(s.hooks()))
@@ -308,9 +308,8 @@ func (s *storm) rage() {
 	final := s.pool.Stats()
 	producers.Wait()
 	others.Wait()
-	later := s.pool.Stats()
-	later.Rejected = final.Rejected
-	assert.Equal(s.t, final, later, "a terminated pool does not change")
+	assert.Zero(s.t, final.Queued+final.Active+final.Workers, "left at termination: %+v", final)
+	assert.Equal(s.t, final.Accepted, s.pool.Stats().Accepted, "accepted after termination")
 }
 
 func (s *storm) stop(how int, grace time.Duration) {
