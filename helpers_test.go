@@ -2,29 +2,22 @@ package executor_test
 
 import (
 	"context"
-	"flag"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/executor/executor"
+	"github.com/executor/executor/internal/seeded"
 )
-
-var seedFlag = flag.Uint64("seed", 0, "seed of the random tests; 0 picks one")
 
 // testSeed returns the -seed flag or a new seed, and logs it.
 func testSeed(t testing.TB) uint64 {
 	t.Helper()
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("to repeat: -seed=%d", seed)
-	return seed
+	return seeded.Seed(t)
 }
 
 // inBubble runs test as a subtest in a synctest bubble of its own.
@@ -116,4 +109,57 @@ func (l *handlerLog) option() executor.Option {
 		l.tasks.add(task)
 		l.errs.add(err)
 	})
+}
+
+// accepted submits fn under Background, and requires that e accepts it.
+func accepted(t testing.TB, e executor.Executor, fn func(context.Context) error, opts ...executor.TaskOption) *executor.Future[struct{}] {
+	t.Helper()
+	f, err := e.Submit(context.Background(), fn, opts...)
+	require.NoError(t, err)
+	return f
+}
+
+// awaitErr waits for f and returns its error.
+func awaitErr(f *executor.Future[struct{}]) error {
+	_, err := f.Get(context.Background())
+	return err
+}
+
+// assertDropped checks that f has already resolved, unstarted, for the given reason.
+func assertDropped(t testing.TB, f *executor.Future[struct{}], reason error) {
+	t.Helper()
+	require.Equal(t, executor.TaskDropped, f.State())
+	assert.ErrorIs(t, awaitErr(f), executor.ErrNotRun)
+	assert.ErrorIs(t, awaitErr(f), reason)
+}
+
+// forbidden returns a task that fails the test if it runs.
+func forbidden(t testing.TB) func(context.Context) error {
+	return func(context.Context) error {
+		t.Error("a task ran that must not")
+		return nil
+	}
+}
+
+// causeOfEnd is a task that waits for its context to end, and returns the cause.
+func causeOfEnd(ctx context.Context) error {
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// adding returns a task that adds v to r.
+func adding[T any](r *recorder[T], v T) func(context.Context) error {
+	return func(context.Context) error {
+		r.add(v)
+		return nil
+	}
+}
+
+// goCall calls fn on a new goroutine of the bubble, and waits until that has
+// returned or blocked. The channel is empty for as long as fn has not returned.
+func goCall(fn func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- fn() }()
+	synctest.Wait()
+	return result
 }
