@@ -1,0 +1,90 @@
+package executor_test
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/executor/executor"
+)
+
+// allocsPerCall returns the mean allocations of fn, once warm. Unlike
+// testing.AllocsPerRun of fn itself, it does not round 0.9 down to 0.
+func allocsPerCall(t *testing.T, fn func()) float64 {
+	t.Helper()
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("under the race detector, sync.Pool drops items on purpose")
+	}
+	const calls = 2000
+	return testing.AllocsPerRun(3, func() {
+		for range calls {
+			fn()
+		}
+	}) / calls
+}
+
+// allocNoise allows for the runtime's own allocations, and for a collection that empties a sync.Pool.
+const allocNoise = 0.005
+
+func TestExecuteAllocatesNothingOnAWarmPool(t *testing.T) {
+	for name, option := range map[string]executor.Option{
+		"default":    executor.WithName("warm"),
+		"blocking":   executor.WithQueueCap(1),
+		"hand-off":   executor.WithQueue(executor.NewHandoffQueue()),
+		"LIFO":       executor.WithQueue(executor.NewLIFOQueue(16)),
+		"priority":   executor.WithQueue(executor.NewPriorityQueue(16)),
+		"CallerRuns": executor.WithRejectPolicy(executor.CallerRuns),
+		"Abort":      executor.WithRejectPolicy(executor.Abort),
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := fixedPool(t, 2, option)
+			assert.LessOrEqual(t, allocsPerCall(t, func() { _ = p.Execute(func() {}) }), allocNoise)
+			assert.LessOrEqual(t, allocsPerCall(t, func() { _ = p.TryExecute(func() {}) }), allocNoise)
+			require.NoError(t, p.Close())
+			assert.Greater(t, p.Stats().Succeeded, uint64(1000))
+		})
+	}
+}
+
+func TestExecuteAllocatesNothingToWakeAWorkerThatHasAKeepAlive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := buildPool(t, executor.NewCached)
+		assert.LessOrEqual(t, allocsPerCall(t, func() {
+			_ = p.Execute(func() {})
+			synctest.Wait()
+		}), allocNoise)
+		assert.Equal(t, 1, p.Stats().Largest)
+	})
+}
+
+func TestSubmitWithGetAllocatesAtMostTwice(t *testing.T) {
+	for _, cancellable := range []bool{false} {
+		for _, parked := range []bool{false, true} {
+			inBubble(t, fmt.Sprint("cancellable=", cancellable, " parked=", parked), func(t *testing.T) {
+				ctx := context.Background()
+				if cancellable {
+					ctx = t.Context()
+				}
+				p := fixedPool(t, 2)
+				assert.LessOrEqual(t, allocsPerCall(t, func() {
+					f, err := executor.Submit(ctx, p, func(ctx context.Context) (int, error) { return 1, ctx.Err() })
+					if err == nil {
+						_, err = f.Get(ctx)
+					}
+					if err != nil {
+						t.Error(err)
+					}
+					if parked {
+						synctest.Wait()
+					}
+				}), 2+allocNoise)
+			})
+		}
+	}
+}
