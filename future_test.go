@@ -73,9 +73,9 @@ func TestAWaitThatEndsAsTheResultArrivesDisturbsNoLaterWait(t *testing.T) {
 		p := fixedPool(t, 1)
 		for range 300 {
 			ctx, cancel := context.WithCancel(t.Context())
-			f := accepted(t, p, func(context.Context) error { time.Sleep(1); cancel(); return nil })
+			f := accepted(t, p, func(context.Context) error { time.Sleep(time.Nanosecond); cancel(); return nil })
 			_, _ = f.Get(ctx)
-			require.NoError(t, p.Execute(func() { time.Sleep(1) }))
+			require.NoError(t, p.Execute(func() { time.Sleep(time.Nanosecond) }))
 			require.NoError(t, p.AwaitIdle(t.Context()))
 			require.Zero(t, p.Stats().Active)
 		}

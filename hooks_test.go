@@ -241,7 +241,7 @@ func TestADropsCallbacksRunOnceOnTheGoroutineThatCausedIt(t *testing.T) {
 			p := fixedPool(t, 1, executor.WithQueueCap(1), executor.WithHooks(executor.Hooks{Dropped: func(_ executor.Task, err error) { note(err) }}))
 			release := holdWorkers(t, p, 1)
 			f := accepted(t, p, forbidden(t), executor.OnDone(note))
-			<-goCall(func() error { c.drop(p, f); return nil })
+			goCall(func() error { c.drop(p, f); return nil })
 			assertDropped(t, f, c.reason)
 			release()
 			require.NoError(t, p.Close())

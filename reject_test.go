@@ -79,7 +79,9 @@ func TestRoomThatASubmitterGivesUpGoesToTheNext(t *testing.T) {
 			go cancel()
 			queued.Cancel()
 			require.NoError(t, <-second)
-			<-first // refused, or accepted and dropped
+			if err := <-first; err != nil { // or it was accepted, and is dropped
+				require.Equal(t, context.Canceled, err)
+			}
 			release()
 			require.NoError(t, p.Close())
 		}
