@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-
-	"github.com/executor/executor/internal/list"
 )
 
 // BatchOption configures a [Group], [InvokeAll], [InvokeAny], [Map] or [MapUnordered].
@@ -58,12 +56,12 @@ type batch struct {
 
 	// Guarded by pool.mu.
 	watch    watch
-	inFlight int             // unfinished tasks, and submits that hold a seat; too low during its stream
-	over     bool            // wait has returned
-	noSeat   waitList        // submitters held back by limit
-	waiters  waitList        // woken when inFlight falls to 0, or finished grows
-	finished list.List[task] // in order of completion
-	ripe     atomic.Bool     // finished is not empty; may be read with no lock
+	inFlight int         // unfinished tasks, and submits that hold a seat; too low during its stream
+	over     bool        // wait has returned
+	noSeat   waitList    // submitters held back by limit
+	waiters  waitList    // woken when inFlight falls to 0, or finished grows
+	finished []*task     // in order of completion
+	ripe     atomic.Bool // finished is not empty; may be read with no lock
 }
 
 // newBatch returns a batch that the caller must end with wait.
@@ -88,7 +86,7 @@ func newBatch(ctx context.Context, e Executor, opts []BatchOption) (*batch, erro
 	}
 	b.plain = e == Executor(b.pool) && len(b.each) == 0 && b.limit == 0
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
-	b.watch = watch{done: b.ctx.Done(), batch: b, refs: 1}
+	b.watch = watch{done: b.ctx.Done(), batch: b, refs: 1, shared: true}
 	b.watch.stop = context.AfterFunc(b.ctx, func() { b.pool.expire(&b.watch) })
 	return b, nil
 }
@@ -162,11 +160,11 @@ func (b *batch) refused(r *request, err error) {
 // finish is a batch's part in the end of a task. It needs mu.
 func (b *batch) finish(t *task) {
 	if b.collects {
-		if b.finished.Empty() {
+		if len(b.finished) == 0 {
 			b.ripe.Store(true)
 			b.pool.wakeAll(&b.waiters)
 		}
-		b.finished.Push(&t.node, t)
+		b.finished = append(b.finished, t)
 	}
 	b.unseat()
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/executor/executor/internal/list"
 )
 
 // runContext is the context of a running task. Most tasks never ask for Done, so
@@ -18,10 +20,17 @@ type runContext struct {
 	ended  atomic.Uint32 // an ending, and the returned bit
 
 	// Guarded by mu.
-	lent   bool        // a nested wait is running another task on its worker
-	task   *task       // nil once it has finished
-	worker *worker     // the worker that it runs on, its own or lent; nil on a caller
-	lender *runContext // the task that lent it the worker
+	lent  bool   // a nested wait is running another task on its worker
+	frame *frame // nil once the task has finished
+}
+
+// frame says where a task runs. Each worker has one, and a guest (a task on a
+// caller or on a lent worker) gets its own. It is guarded by mu.
+type frame struct {
+	task   *task
+	worker *worker         // its own or lent; nil on a caller
+	lender *runContext     // the task that lent it the worker
+	node   list.Node[task] // a guest's place in Pool.guests
 }
 
 type realContext struct {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/heap"
 )
 
@@ -42,15 +43,16 @@ const (
 //
 // Its fields are guarded by both locks.
 type delayQueue struct {
-	pool   *Pool            // immutable
-	wall   func() time.Time // immutable: the wall clock
-	due    *fifoSource      // immutable: the tasks that have been moved out of heap
-	heap   heap.Heap[task]
-	armed  int           // the runs of series in heap
-	streak int           // tasks moved out of heap since the last that was not due
-	now    time.Duration // a past reading of the pool's clock; what was due then needs no new one
-	leader *waiter
-	wakeAt time.Duration // when the leader will wake
+	pool    *Pool            // immutable
+	wall    func() time.Time // immutable: the wall clock
+	due     *fifoSource      // immutable: the tasks that have been moved out of heap
+	heap    heap.Heap[task]
+	armed   int           // the runs of series in heap
+	streak  int           // tasks moved out of heap since the last that was not due
+	now     time.Duration // a past reading of the pool's clock; what was due then needs no new one
+	touched int           // only keeps the compiler from dropping the reads of showDue
+	leader  *waiter
+	wakeAt  time.Duration // when the leader will wake
 }
 
 func newDelayQueue(p *Pool) *delayQueue {
@@ -107,8 +109,15 @@ func (q *delayQueue) push(e entry) {
 	}
 }
 
+func (q *delayQueue) inHeap(t *task) bool { return q.heap.Holds(int(t.index), t) }
+
 func (q *delayQueue) remove(t *task) {
-	if t.slot != nil {
+	if !q.inHeap(t) {
+		if t.slot == nil { // the tasks are told their slots only when one needs it: each would be a cache miss
+			for slot := range q.pool.fifo.From(fifo.Mark[task]{}) {
+				slot.Ref.slot = slot
+			}
+		}
 		q.due.remove(t)
 		t.slot = nil
 		return
@@ -122,7 +131,7 @@ func (q *delayQueue) remove(t *task) {
 // moved puts t in its place after its due time may have changed, and returns its key.
 func (q *delayQueue) moved(t *task) time.Duration {
 	key := q.key(t)
-	if t.slot == nil {
+	if q.inHeap(t) {
 		q.heap.Rekey(int(t.index), int64(key))
 	}
 	return key
@@ -130,7 +139,7 @@ func (q *delayQueue) moved(t *task) time.Duration {
 
 // reset is moved for a task whose due time has changed, even if it was due.
 func (q *delayQueue) reset(t *task) {
-	if t.slot == nil {
+	if q.inHeap(t) {
 		q.moved(t)
 		return
 	}
@@ -139,7 +148,11 @@ func (q *delayQueue) reset(t *task) {
 }
 
 func (q *delayQueue) pop() (entry, bool) {
+	if e, ok := q.pool.fifo.Pop(); ok {
+		return e, ok
+	}
 	if e, ok := q.due.pop(); ok || q.pool.queued() == 0 {
+		q.showDue()
 		return e, ok
 	}
 	if q.nextEvent() > q.now || q.orderAt() <= q.now {
@@ -176,7 +189,7 @@ func (q *delayQueue) moveDue(now time.Duration) {
 		if q.armed > 0 && t.seriesOf() != nil {
 			return false
 		}
-		q.due.push(entry{Ref: t})
+		q.pool.fifo.Push(entry{Ref: t})
 		return true
 	}
 	if q.streak += dueBatch; q.heap.Take(dueBatch, int64(now), move) < dueBatch {
@@ -185,7 +198,23 @@ func (q *delayQueue) moveDue(now time.Duration) {
 		q.streak = 0
 		q.heap.TakeBulk(int64(now), move)
 	}
-	q.pool.fifo.Refresh()
+	q.showDue()
+}
+
+// showDue lets the workers' fast path see the next few due tasks. They have lain
+// untouched since they were scheduled, so it first reads them all into the cache:
+// together the misses overlap, where one at a time each would hold up mu.
+func (q *delayQueue) showDue() {
+	n := 0
+	for slot := range q.pool.fifo.From(fifo.Mark[task]{}) {
+		if t := slot.Ref; t.watch == nil && t.pool != nil && t.err == nil && t.waiters.Empty() {
+			q.touched++
+		}
+		if n++; n == dueBatch {
+			break
+		}
+	}
+	q.pool.fifo.RefreshUpTo(dueBatch)
 }
 
 // evict is never asked: a ScheduledPool refuses DiscardOldest.

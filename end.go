@@ -58,8 +58,9 @@ func contextReason(ctx context.Context) error {
 // endWait unlinks a task, already out of the source, from all that tracks waiting tasks. It needs mu.
 func (p *Pool) endWait(t *task) {
 	t.slot = nil
-	if t.node.Linked() {
-		t.watch.tasks.Remove(&t.node)
+	if t.node != nil {
+		t.watch.tasks.Remove(t.node)
+		t.node = nil
 		p.unwatch(t.watch)
 	}
 	x := t.x
@@ -182,10 +183,10 @@ func (p *Pool) finishRecord(t *task) {
 		p.active--
 	}
 	if c := t.run; c != nil {
-		if t.node.Linked() {
-			p.guests.Remove(&t.node)
+		if f := c.frame; f.node.Linked() {
+			p.guests.Remove(&f.node)
 		}
-		t.run, c.task, c.lender = nil, nil, nil
+		t.run, c.frame.task, c.frame = nil, nil, nil
 	}
 	if x := t.x; x != nil {
 		if x.line != nil {
@@ -214,6 +215,8 @@ func (p *Pool) resolve(t *task) {
 	}
 	if !t.exposed && !t.handedBack {
 		t.ctx, t.x = nil, nil
+	} else if t.x != nil {
+		t.x.onDone = nil
 	}
 	t.resolved.Store(true)
 	p.wakeAll(&t.waiters)

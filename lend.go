@@ -81,8 +81,8 @@ func (p *Pool) borrower(host *runContext, t *task) (*task, *waitList, time.Durat
 
 // slotHolder returns the task, or the one that lent it the worker, that holds a slot of ln, or nil. It needs mu.
 func (c *runContext) slotHolder(ln *line) *task {
-	for ; c != nil; c = c.lender {
-		if t := c.task; t != nil && t.x != nil && t.x.line == ln {
+	for ; c != nil && c.frame != nil; c = c.frame.lender {
+		if t := c.frame.task; t.x != nil && t.x.line == ln {
 			return t
 		}
 	}
@@ -95,10 +95,8 @@ func (p *Pool) lend(host *runContext, t *task) {
 	if t.inLine() {
 		shareSlot(host.slotHolder(t.x.line), t)
 	}
-	w := host.worker
-	if p.startGuest(t) {
-		t.run.worker, t.run.lender = w, host
-	}
+	w := host.frame.worker
+	p.startGuest(t, host)
 	host.lent = true
 	if w != nil {
 		w.tasks++

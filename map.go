@@ -3,8 +3,6 @@ package executor
 import (
 	"context"
 	"iter"
-
-	"github.com/executor/executor/internal/list"
 )
 
 // Map applies fn to each item of in, on e, and yields the results in the order of the items.
@@ -55,7 +53,8 @@ type window[In, Out any] struct {
 	b          *batch
 	size       int
 	head, tail *mapItem[In, Out] // in the order of the items
-	finished   list.List[task]   // in order of completion, taken over from b
+	finished   []*task           // in order of completion, taken over from b
+	next       int               // the first of finished that has not been yielded
 }
 
 func (w *window[In, Out]) add(it *mapItem[In, Out]) {
@@ -73,15 +72,14 @@ func (w *window[In, Out]) add(it *mapItem[In, Out]) {
 func (w *window[In, Out]) take(wait bool) (it *mapItem[In, Out]) {
 	b := w.b
 	if b.collects {
-		for w.finished.Empty() {
+		for w.next == len(w.finished) {
 			if !wait && !b.ripe.Load() {
 				return nil
 			}
 			b.pool.await(b.ctx, nil, w)
 		}
-		t := w.finished.Front()
-		w.finished.Remove(&t.node)
-		it = t.body.(*mapItem[In, Out])
+		it, w.finished[w.next] = w.finished[w.next].body.(*mapItem[In, Out]), nil
+		w.next++
 	} else {
 		for it = w.head; !it.t.resolved.Load(); b.pool.await(b.ctx, nil, &it.t) {
 			if !wait {
@@ -96,9 +94,9 @@ func (w *window[In, Out]) take(wait bool) (it *mapItem[In, Out]) {
 
 // reached takes over the finished items, if there are any.
 func (w *window[In, Out]) reached() bool {
-	w.finished, w.b.finished = w.b.finished, w.finished
+	w.finished, w.b.finished, w.next = w.b.finished, w.finished[:0], 0
 	w.b.ripe.Store(false)
-	return !w.finished.Empty()
+	return len(w.finished) > 0
 }
 
 func (w *window[In, Out]) unstarted() *task    { return w.b.unstarted() }

@@ -105,7 +105,7 @@ type Pool struct {
 	workers    list.List[worker] // those that ctl counts, so that ShutdownNow finds their tasks
 	guests     list.List[task]   // tasks that run on a caller or a lent worker, likewise
 	records    spare.Stock[task] // for tasks of Execute, which has to allocate nothing
-	lastDone   <-chan struct{}   // of the latest task that went straight to a parked worker
+	lastDone   <-chan struct{}   // of the latest context that was new to the pool
 	watches    leanmap.Map[<-chan struct{}, watch]
 }
 
@@ -335,9 +335,10 @@ func (p *Pool) offer(r *request) *waitList {
 }
 
 // handOver gives an accepted task straight to a parked worker, and reports true,
-// if that saves watching a context for the sake of one task. It needs both locks.
+// if that saves watching a context for the sake of one task. A context that comes
+// again before the workers have come to rest is worth a watch. It needs both locks.
 func (p *Pool) handOver(r *request) bool {
-	if p.idle.Empty() || p.queued() > 0 || r.batch != nil || r.done == p.lastDone || p.ctl.Load().Workers() > p.max {
+	if p.idle.Empty() || p.queued() > 0 || r.batch != nil || p.ctl.Load().Workers() > p.max || r.done == p.lastDone && p.searching > 0 {
 		return false
 	}
 	p.lastDone = r.done

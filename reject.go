@@ -73,7 +73,7 @@ func (p *Pool) reject(r *request, gate *waitList) (decided bool, err error) {
 		t := r.record(p)
 		p.accept(r)
 		r.line.giveSlot(t)
-		p.startGuest(t)
+		p.startGuest(t, nil)
 		p.unlock()
 		p.conclude(t)
 		return true, nil

@@ -10,9 +10,8 @@ import (
 // start is the moment at which an accepted task, already out of the source,
 // stops waiting. If its context or its MaxWait has run out unnoticed it is
 // doomed instead. Either way the caller now owns it, and owes it perform and
-// finish. start reports whether the task got a context: c, if that is not nil.
-// It needs mu.
-func (p *Pool) start(t *task, c *runContext) bool {
+// finish. If start reports true, the caller must also give it a context. It needs mu.
+func (p *Pool) start(t *task) bool {
 	switch {
 	case t.watch != nil && closed(t.watch.done) && !t.detached():
 		p.doom(t, nil)
@@ -24,23 +23,24 @@ func (p *Pool) start(t *task, c *runContext) bool {
 	p.endWait(t)
 	t.stage = started
 	p.active++
-	if t.recycled {
-		return false
-	}
-	if c == nil {
-		c = new(runContext)
-	}
-	c.pool, c.task, t.run = p, t, c
-	return true
+	return !t.recycled
 }
 
-// startGuest is start for a task that no worker holds.
-func (p *Pool) startGuest(t *task) bool {
-	if !p.start(t, nil) {
-		return false
+// enter makes c the context of t, which runs in f. It needs mu.
+func (c *runContext) enter(t *task, f *frame) {
+	c.pool, c.frame, f.task, t.run = t.pool, f, t, c
+}
+
+// startGuest is start for a task on a caller or, if lender is not nil, on its worker.
+func (p *Pool) startGuest(t *task, lender *runContext) {
+	if p.start(t) {
+		f := &frame{lender: lender}
+		if lender != nil {
+			f.worker = lender.frame.worker
+		}
+		new(runContext).enter(t, f)
+		p.guests.Push(&f.node, t)
 	}
-	p.guests.Push(&t.node, t)
-	return true
 }
 
 // perform does the part of a started or doomed task that is user code: the body

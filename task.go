@@ -104,9 +104,9 @@ const (
 type task struct {
 	// Guarded by mu. With x and the flags, these are all that a worker reads under it.
 	watch *watch
-	node  list.Node[task] // its place in watch.tasks, then in Pool.guests, then in batch.finished
-	slot  *entry          // its place in a FIFO queue
-	run   *runContext     // while it runs
+	node  *list.Node[task] // its place in watch.tasks, if it has one
+	slot  *entry           // its place in a FIFO queue
+	run   *runContext      // while it runs
 	stage stage
 
 	outcome    outcome

@@ -10,17 +10,18 @@ import (
 
 // watch drops the waiting tasks of a context when that ends, so that they need
 // no worker to get out of the queue. All the tasks with one Done channel share
-// a watch, and so one context.AfterFunc. A worker keeps the watch of its latest
-// task until it starts another or parks, so that a steady stream of tasks under
-// one context does not set up a new watch for each.
+// a watch, and so one context.AfterFunc. If several have shared it, a worker keeps
+// the watch of its latest task until it starts another or parks, so that a trickle
+// of tasks under one context does not set up a new watch for each.
 type watch struct {
 	done  <-chan struct{} // immutable
 	batch *batch          // immutable: the batch that this watch is part of, if any
 
 	// Guarded by mu.
-	tasks list.List[task] // accepted and still waiting, except for a stream's
-	refs  int             // those tasks, the workers that keep it, its stream and its batch
-	stop  func() bool     // undoes the AfterFunc, once that is set up
+	tasks  list.List[task] // accepted and still waiting, except for a stream's
+	refs   int             // those tasks, the workers that keep it, its stream and its batch
+	shared bool            // its context has had more than one task
+	stop   func() bool     // undoes the AfterFunc, once that is set up
 }
 
 // stream lets the tasks of one watch enter a FIFO queue on the fast path, under
@@ -61,7 +62,7 @@ func (s *stream) fill(t *task, p *Pool, fn func(context.Context) error) entry {
 // beginStream makes t's watch the stream's, if it has had a task before and may have more. It needs both locks.
 func (p *Pool) beginStream(t *task) {
 	w := t.watch
-	if b := w.batch; w.refs == 0 || closed(w.done) || b != nil && (b.limit > 0 || !b.waiters.Empty()) {
+	if b := w.batch; !w.shared || closed(w.done) || b != nil && (b.limit > 0 || !b.waiters.Empty()) {
 		return
 	}
 	w.refs++
@@ -85,7 +86,7 @@ func (p *Pool) endStream() {
 			*slot = s.fill(new(task), p, slot.Call)
 			slot.Ref.slot = slot
 		}
-		if t := slot.Ref; t != nil && t.watch == s.watch && !t.node.Linked() {
+		if t := slot.Ref; t != nil && t.watch == s.watch && t.node == nil {
 			s.watch.add(t)
 		}
 	}
@@ -126,10 +127,12 @@ func (p *Pool) track(r *request) {
 // watchFor returns the watch of a context. The caller must add a task. It needs mu.
 func (p *Pool) watchFor(ctx context.Context, done <-chan struct{}) *watch {
 	if w := p.watches.Get(done); w != nil && !closed(done) {
+		w.shared = true
 		return w
 	}
 	// A watch whose context has ended may have fired already.
-	w := &watch{done: done}
+	w := &watch{done: done, shared: done == p.lastDone}
+	p.lastDone = done
 	p.watches.Put(done, w)
 	p.later = append(p.later, func() { // AfterFunc calls the context's methods, which are user code
 		stop := context.AfterFunc(ctx, func() { p.expire(w) })
@@ -147,7 +150,8 @@ func (p *Pool) watchFor(ctx context.Context, done <-chan struct{}) *watch {
 }
 
 func (w *watch) add(t *task) {
-	w.tasks.Push(&t.node, t)
+	t.node = new(list.Node[task])
+	w.tasks.Push(t.node, t)
 	w.refs++
 }
 
@@ -174,8 +178,10 @@ func (w *worker) keepWatch(next *watch) {
 
 func (w *worker) swapWatch(next *watch) {
 	p := w.pool
-	if next != nil {
+	if next != nil && next.shared {
 		next.refs++
+	} else {
+		next = nil
 	}
 	if w.watch != nil {
 		// The stream may have run dry, and must not keep its context alive.

@@ -28,6 +28,7 @@ type worker struct {
 	// Guarded by mu.
 	tasks int    // its own task, and those that run on it by loan
 	watch *watch // that of its latest task; see watch.go
+	frame frame
 	node  list.Node[worker]
 
 	// Its goroutine's.
@@ -57,7 +58,7 @@ func (p *Pool) newWorker() *worker {
 		p.wakeWorkers() // any that parked as core workers have no keep-alive running
 	}
 	w := &worker{pool: p, waiter: newWaiter()}
-	w.waiter.worker = w
+	w.waiter.worker, w.frame.worker = w, w
 	p.workers.Push(&w.node, w)
 	return w
 }
@@ -334,8 +335,12 @@ func (w *worker) claim(e entry) {
 		return
 	}
 	w.keepWatch(t.watch)
-	if p.start(t, w.fresh) {
-		t.run.worker, w.fresh = w, nil
+	if p.start(t) {
+		c := w.fresh
+		if w.fresh = nil; c == nil {
+			c = new(runContext)
+		}
+		c.enter(t, &w.frame)
 	}
 }
 

@@ -84,6 +84,9 @@ func (q *Queue[T]) Push(it Item[T]) *Item[T] {
 // Refresh lets the front end see all that has been pushed. It needs both locks.
 func (q *Queue[T]) Refresh() { q.visible = q.back.n }
 
+// RefreshUpTo is Refresh, but lets the front end see no more than n slots.
+func (q *Queue[T]) RefreshUpTo(n int) { q.visible = min(q.back.n, q.front.n+uint64(n)) }
+
 // PopFunc is a cheap attempt at Pop: it removes the oldest item if that is a bare
 // function and close at hand, and otherwise returns nil. It needs the front lock.
 func (q *Queue[T]) PopFunc() (fn func()) {

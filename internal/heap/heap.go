@@ -43,6 +43,15 @@ func (h *Heap[T]) Deferred() (n int, floor int64) {
 	return h.deferred.n, h.floor
 }
 
+// Holds reports whether v is at index i. It is false of a value that was there and has been taken.
+func (h *Heap[T]) Holds(i int, v *T) bool {
+	part := &h.ordered
+	if i < 0 {
+		part, i = &h.deferred, -i
+	}
+	return i >= root && i < part.end() && part.at(i).value == v
+}
+
 // Values returns all the values, in no particular order.
 func (h *Heap[T]) Values() []*T {
 	values := make([]*T, 0, h.ordered.n+h.deferred.n)

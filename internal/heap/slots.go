@@ -1,6 +1,9 @@
 package heap
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 type slot[T any] struct {
 	key   int64
@@ -8,13 +11,20 @@ type slot[T any] struct {
 	value *T
 }
 
+// field returns the key or the seq, as an unsigned number in the same order.
+func (s *slot[T]) field(key bool) uint64 {
+	if key {
+		return uint64(s.key) ^ 1<<63
+	}
+	return s.seq
+}
+
 func (s *slot[T]) before(o *slot[T]) bool { return s.less(o) != 0 }
 
 // less is before as 1 or 0. It has no branch, which among siblings would be mispredicted half the time.
 func (s *slot[T]) less(o *slot[T]) int {
-	const sign = 1 << 63
 	_, borrow := bits.Sub64(s.seq, o.seq, 0)
-	_, borrow = bits.Sub64(uint64(s.key)^sign, uint64(o.key)^sign, borrow)
+	_, borrow = bits.Sub64(s.field(true), o.field(true), borrow)
 	return int(borrow)
 }
 
@@ -59,24 +69,34 @@ func (a *slots[T]) shrink() slot[T] {
 	return last
 }
 
-// sorted returns the slots of from in order, and spoils from. It is a merge sort
-// with less inlined and no branch on it, which slices.SortFunc cannot offer.
+// sorted returns the slots of from in order, and spoils from. It is a radix sort,
+// by seq and then by key, over only the bits in which the slots differ. Keys that
+// come due together lie close, so it takes a few passes where comparing takes twenty.
 func sorted[T any](from []slot[T]) []slot[T] {
-	n := len(from)
-	to := make([]slot[T], n)
-	for width := 1; width < n; width *= 2 {
-		for lo := 0; lo < n; lo += 2 * width {
-			mid, hi := min(lo+width, n), min(lo+2*width, n)
-			i, j, k := lo, mid, lo
-			for ; i < mid && j < hi; k++ {
-				right := from[j].less(&from[i])
-				to[k] = from[i+(j-i)*right]
-				i, j = i+1-right, j+right
-			}
-			k += copy(to[k:], from[i:mid])
-			copy(to[k:], from[j:hi])
+	const digitBits = 10
+	to := make([]slot[T], len(from))
+	for _, byKey := range []bool{false, true} {
+		lo, hi := uint64(math.MaxUint64), uint64(0)
+		for i := range from {
+			lo, hi = min(lo, from[i].field(byKey)), max(hi, from[i].field(byKey))
 		}
-		from, to = to, from
+		for shift := 0; len(from) > 0 && (hi-lo)>>shift > 0; shift += digitBits {
+			var next [1 << digitBits]int // for each digit, its count and then where its next slot goes
+			digit := func(i int) uint64 { return (from[i].field(byKey) - lo) >> shift % (1 << digitBits) }
+			for i := range from {
+				next[digit(i)]++
+			}
+			at := 0
+			for d, count := range &next {
+				next[d], at = at, at+count
+			}
+			for i := range from {
+				d := digit(i)
+				to[next[d]] = from[i]
+				next[d]++
+			}
+			from, to = to, from
+		}
 	}
 	return from
 }
