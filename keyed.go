@@ -3,8 +3,8 @@ package executor
 import (
 	"context"
 
-	"github.com/executor/executor/internal/leanmap"
 	"github.com/executor/executor/internal/spare"
+	"github.com/executor/executor/internal/table"
 )
 
 // Limits bound a bulkhead, or each key of a [Keyed].
@@ -41,19 +41,18 @@ type Keyed[K comparable] struct {
 
 	// Guarded by pool.mu.
 	limits Limits
-	lines  leanmap.Map[K, keyLine[K]]
+	lines  table.Table[K, keyLine[K]]
 	spare  spare.Stock[keyLine[K]]
 }
 
 type keyLine[K comparable] struct {
 	line
 	keyed *Keyed[K] // immutable
-	key   K
+	entry table.Entry[K, keyLine[K]]
 }
 
 func (l *keyLine[K]) forget() {
-	l.keyed.lines.Delete(l.key)
-	l.key = *new(K)
+	l.keyed.lines.Remove(&l.entry)
 	l.keyed.spare.Put(l)
 }
 
@@ -100,7 +99,8 @@ func (e keyExecutor[K]) base() *Pool {
 }
 
 func (e keyExecutor[K]) submit(r request) error {
-	if !equalsItself(e.key) {
+	key, ok := hashKey(e.key)
+	if !ok {
 		err := invalid("the key %v does not equal itself; use a comparable key that is not NaN", e.key)
 		if r.batch != nil {
 			r.batch.failed(err)
@@ -112,29 +112,28 @@ func (e keyExecutor[K]) submit(r request) error {
 		t.x = new(extras)
 	}
 	p.lock()
-	l := k.lines.Get(e.key)
+	l := k.lines.Get(key)
 	if l == nil {
 		if l = k.spare.Get(); l == nil {
 			l = &keyLine[K]{keyed: k}
 			l.limits, l.owner = &k.limits, l
 		}
-		l.key = e.key
-		k.lines.Put(e.key, l)
+		k.lines.Add(&l.entry, key, l)
 	}
 	l.refs++
 	r.line = &l.line
 	return p.admit(&r)
 }
 
-// equalsItself is false of a key that a map would panic on, under the pool's lock, or never find again.
-func equalsItself[K comparable](key K) (ok bool) {
+// hashKey reports false of a key that cannot be hashed, or that would never be found again.
+func hashKey[K comparable](key K) (_ table.Key[K], ok bool) {
 	defer func() {
 		if !ok {
 			_ = recover()
 		}
 	}()
 	same := key
-	return same == key
+	return table.KeyOf(key), same == key
 }
 
 func (e keyExecutor[K]) execute(fn func(), try bool) error {

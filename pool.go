@@ -10,9 +10,9 @@ import (
 
 	"github.com/executor/executor/internal/ctl"
 	"github.com/executor/executor/internal/fifo"
-	"github.com/executor/executor/internal/leanmap"
 	"github.com/executor/executor/internal/list"
 	"github.com/executor/executor/internal/spare"
+	"github.com/executor/executor/internal/table"
 )
 
 // Executor is what runs tasks: a [*Pool], a [*ScheduledPool], a [*Limited], or
@@ -106,7 +106,7 @@ type Pool struct {
 	guests     list.List[task]   // tasks that run on a caller or a lent worker, likewise
 	records    spare.Stock[task] // for tasks of Execute, which has to allocate nothing
 	lastDone   <-chan struct{}   // of the latest context that was new to the pool
-	watches    leanmap.Map[<-chan struct{}, watch]
+	watches    table.Table[<-chan struct{}, watch]
 }
 
 // New returns a pool. Without options it has GOMAXPROCS workers (as read now),

@@ -2,15 +2,15 @@ package executor
 
 import (
 	"github.com/executor/executor/internal/heap"
-	"github.com/executor/executor/internal/leanmap"
 	"github.com/executor/executor/internal/spare"
+	"github.com/executor/executor/internal/table"
 )
 
 // prioritySource keeps a FIFO list for each priority in use, so a task costs
 // O(log priorities) at worst, however many are queued.
 type prioritySource struct {
 	alwaysDue
-	levels  leanmap.Map[int, level]
+	levels  table.Table[int, level]
 	highest heap.Heap[level] // every level, for pop
 	lowest  heap.Heap[level] // the levels that hold a possible victim, for evict
 	unused  spare.Stock[level]
@@ -19,6 +19,7 @@ type prioritySource struct {
 type level struct {
 	taskList
 	priority      int
+	entry         table.Entry[int, level]
 	counted       int // its tasks that count against the capacity
 	highAt, lowAt int // its indexes in the two heaps
 }
@@ -32,13 +33,14 @@ func newPrioritySource() *prioritySource {
 
 func (s *prioritySource) push(e entry) {
 	t := e.Ref
-	l := s.levels.Get(t.x.priority)
+	key := table.KeyOf(t.x.priority)
+	l := s.levels.Get(key)
 	if l == nil {
 		if l = s.unused.Get(); l == nil {
 			l = new(level)
 		}
 		l.priority = t.x.priority
-		s.levels.Put(l.priority, l)
+		s.levels.Add(&l.entry, key, l)
 		s.highest.Push(l, ^int64(l.priority)) // reverses the order, and cannot overflow
 	}
 	l.add(t)
@@ -58,7 +60,7 @@ func (s *prioritySource) take(l *level, t *task) (entry, bool) {
 	}
 	if l.Empty() {
 		s.highest.Remove(l.highAt)
-		s.levels.Delete(l.priority)
+		s.levels.Remove(&l.entry)
 		s.unused.Put(l)
 	}
 	return entry{Ref: t}, true
@@ -72,7 +74,7 @@ func (s *prioritySource) pop() (entry, bool) {
 	return s.take(l, l.Front())
 }
 
-func (s *prioritySource) remove(t *task) { s.take(s.levels.Get(t.x.priority), t) }
+func (s *prioritySource) remove(t *task) { s.take(s.levels.Get(table.KeyOf(t.x.priority)), t) }
 
 func (s *prioritySource) evict(newcomer *task) (entry, bool) {
 	l, _ := s.lowest.Min()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/table"
 )
 
 // watch drops the waiting tasks of a context when that ends, so that they need
@@ -18,10 +19,11 @@ type watch struct {
 	batch *batch          // immutable: the batch that this watch is part of, if any
 
 	// Guarded by mu.
-	tasks  list.List[task] // accepted and still waiting, except for a stream's
-	refs   int             // those tasks, the workers that keep it, its stream and its batch
-	shared bool            // its context has had more than one task
-	stop   func() bool     // undoes the AfterFunc, once that is set up
+	tasks  list.List[task]                     // accepted and still waiting, except for a stream's
+	refs   int                                 // those tasks, the workers that keep it, its stream and its batch
+	entry  table.Entry[<-chan struct{}, watch] // its place in Pool.watches, unless it is a batch's
+	shared bool                                // its context has had more than one task
+	stop   func() bool                         // undoes the AfterFunc, once that is set up
 }
 
 // stream lets the tasks of one watch enter a FIFO queue on the fast path, under
@@ -126,14 +128,15 @@ func (p *Pool) track(r *request) {
 
 // watchFor returns the watch of a context. The caller must add a task. It needs mu.
 func (p *Pool) watchFor(ctx context.Context, done <-chan struct{}) *watch {
-	if w := p.watches.Get(done); w != nil && !closed(done) {
+	key := table.KeyOf(done)
+	if w := p.watches.Get(key); w != nil && !closed(done) {
 		w.shared = true
 		return w
 	}
 	// A watch whose context has ended may have fired already.
 	w := &watch{done: done, shared: done == p.lastDone}
 	p.lastDone = done
-	p.watches.Put(done, w)
+	p.watches.Add(&w.entry, key, w)
 	p.later = append(p.later, func() { // AfterFunc calls the context's methods, which are user code
 		stop := context.AfterFunc(ctx, func() { p.expire(w) })
 		p.mu.Lock()
@@ -160,9 +163,7 @@ func (p *Pool) unwatch(w *watch) {
 	if w.refs--; w.refs > 0 {
 		return
 	}
-	if p.watches.Get(w.done) == w {
-		p.watches.Delete(w.done)
-	}
+	p.watches.Remove(&w.entry)
 	if stop := w.stop; stop != nil {
 		w.stop = nil
 		p.later = append(p.later, func() { stop() })

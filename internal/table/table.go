@@ -1,0 +1,101 @@
+// Package table is a hash table whose entries live inside the values. Unlike a
+// built-in map, its memory follows its length, a key is hashed once and can be
+// hashed before a lock is taken, and removal touches one bucket. It does no locking.
+package table
+
+import (
+	"hash/maphash"
+	"iter"
+)
+
+var seed = maphash.MakeSeed()
+
+// Key is a key with its hash.
+type Key[K comparable] struct {
+	hash uint64
+	key  K
+}
+
+// KeyOf hashes key. Like a map, it panics if that is not possible.
+func KeyOf[K comparable](key K) Key[K] { return Key[K]{maphash.Comparable(seed, key), key} }
+
+// Entry is a value's place in a table.
+type Entry[K comparable, V any] struct {
+	key   Key[K]
+	next  *Entry[K, V]
+	value *V
+}
+
+// Table maps keys to values. Its zero value is empty.
+type Table[K comparable, V any] struct {
+	buckets []*Entry[K, V] // a power of two of them
+	n       int
+}
+
+const (
+	minBuckets  = 8
+	keptBuckets = 4096 // so few are not worth giving back
+)
+
+func (t *Table[K, V]) bucket(hash uint64) **Entry[K, V] {
+	return &t.buckets[hash&uint64(len(t.buckets)-1)]
+}
+
+// Get returns a value that was added under key, or nil.
+func (t *Table[K, V]) Get(key Key[K]) *V {
+	if t.n > 0 {
+		for e := *t.bucket(key.hash); e != nil; e = e.next {
+			if e.key == key {
+				return e.value
+			}
+		}
+	}
+	return nil
+}
+
+// Add adds v under key through e, which must be in no table.
+func (t *Table[K, V]) Add(e *Entry[K, V], key Key[K], v *V) {
+	if t.n++; t.n > len(t.buckets)/2 {
+		t.resize(max(minBuckets, 2*len(t.buckets)))
+	}
+	b := t.bucket(key.hash)
+	*e = Entry[K, V]{key, *b, v}
+	*b = e
+}
+
+// Remove takes out e, which must be in t, and forgets its key.
+func (t *Table[K, V]) Remove(e *Entry[K, V]) {
+	link := t.bucket(e.key.hash)
+	for *link != e {
+		link = &(*link).next
+	}
+	*link, *e = e.next, Entry[K, V]{}
+	if t.n--; len(t.buckets) > keptBuckets && t.n < len(t.buckets)/16 {
+		t.resize(len(t.buckets) / 2)
+	}
+}
+
+func (t *Table[K, V]) resize(buckets int) {
+	old := t.buckets
+	t.buckets = make([]*Entry[K, V], buckets)
+	for _, e := range old {
+		for e != nil {
+			b, next := t.bucket(e.key.hash), e.next
+			e.next, *b = *b, e
+			e = next
+		}
+	}
+}
+
+// Values yields the values, in no particular order. The loop must not change the table.
+func (t *Table[K, V]) Values() iter.Seq[*V] {
+	return func(yield func(*V) bool) {
+		for _, e := range t.buckets {
+			for ; e != nil; e = e.next {
+				if !yield(e.value) {
+					return
+				}
+			}
+		}
+	}
+}
