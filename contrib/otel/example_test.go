@@ -1,0 +1,45 @@
+package executorotel_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"go.opentelemetry.io/otel"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/executor/executor"
+	executorotel "github.com/executor/executor/contrib/otel"
+)
+
+func Example() {
+	spans := tracetest.NewSpanRecorder() // a service would set up an exporter
+	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+
+	var telemetry executorotel.Telemetry
+	pool, err := executor.New(executor.WithName("images"), telemetry.Option())
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := telemetry.Register(otel.GetTracerProvider(), otel.GetMeterProvider(), pool); err != nil {
+		log.Fatal(err)
+	}
+
+	ctx, request := otel.Tracer("example").Start(context.Background(), "request")
+	defer request.End()
+	resize := func(context.Context) error { return errors.New("not an image") }
+	if _, err := pool.Submit(ctx, resize, executor.Named("resize")); err != nil {
+		log.Fatal(err)
+	}
+	pool.Close()
+
+	for _, span := range spans.Ended() {
+		fmt.Printf("%s: %s\n", span.Name(), span.Status().Description)
+		fmt.Println("child of the request:", span.Parent().Equal(request.SpanContext()))
+	}
+	// Output:
+	// resize: not an image
+	// child of the request: true
+}
