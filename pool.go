@@ -323,7 +323,7 @@ func (p *Pool) offer(r *request) *waitList {
 		w.claim(r.entry)
 		go w.work()
 		return nil
-	case r.done != nil && p.handOver(r):
+	case p.direct && r.done != nil && p.handOver(r):
 		return nil
 	}
 	p.track(r)

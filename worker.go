@@ -2,10 +2,8 @@ package executor
 
 import (
 	"context"
-
 	"runtime"
 	"runtime/pprof"
-
 	"time"
 
 	"github.com/executor/executor/internal/ctl"
@@ -19,7 +17,7 @@ type worker struct {
 
 	// Written under mu: by its goroutine, or while that is parked or yet to start.
 	busy   bool        // it holds a task
-	job    entry       // that task; of a run of bare functions, the first
+	job    entry       // that task; its goroutine clears Func, which nobody else reads
 	fresh  *runContext // for its next task, so that none is allocated under a lock; its goroutine renews it with no lock
 	record *task       // for the tasks of a stream that have none
 	idling bool
