@@ -21,7 +21,10 @@ import (
 	"github.com/executor/executor/contrib/river/internal/scratch"
 )
 
-var rounds = flag.Int("rounds", 3, "throughput: runs for each figure, of which the median is shown")
+var (
+	rounds    = flag.Int("rounds", 5, "throughput: runs for each figure, of which the median is shown")
+	processes = flag.Uint("processes", 0, "throughput: the number of worker processes (default 1, 2 and 3 in turn)")
+)
 
 func main() {
 	log.SetFlags(0)
@@ -45,7 +48,7 @@ func run() error {
 	case len(args) == 1 && args[0] == "throughput" && *rounds > 0:
 		trial = throughput
 	default:
-		return errors.New("usage: trial drill | trial [-rounds n] throughput, with n from 1 up")
+		return errors.New("usage: trial drill | trial [-rounds n] [-processes n] throughput, with n from 1 up")
 	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(2+*rounds)*time.Minute)

@@ -11,12 +11,16 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 )
 
-const jobsPerProcess = 3000
+const jobsPerProcess = 8000
 
 // throughput measures plain River and the middleware in turn, and swaps their order each round.
 func throughput(ctx context.Context, db *pgxpool.Pool) (missed error) {
 	fmt.Println("| Processes | Plain River, jobs/s | On the pool, jobs/s | Ratio |\n|---|---|---|---|")
-	for procs := 1; procs <= 3; procs++ {
+	counts := []int{1, 2, 3}
+	if *processes > 0 {
+		counts = []int{int(*processes)}
+	}
+	for _, procs := range counts {
 		rates, order := map[role][]float64{}, []role{plain, pooled}
 		for range *rounds {
 			for _, r := range order {

@@ -33,8 +33,8 @@ const (
 
 const (
 	jobTime     = 10 * time.Millisecond
-	concurrency = 32 // River's MaxWorkers in each process
-	callers     = 8  // goroutines that dispatch
+	concurrency = 100 // River's MaxWorkers and the pool's workers, except in the drill
+	callers     = 8   // goroutines that dispatch
 )
 
 // A worker reports events on standard output, each as a word and a job's ID. A
@@ -100,6 +100,7 @@ func work(url, schema string, r role) error {
 	var opts []executor.Option
 	if r == drilled {
 		config.Logger = slog.New(slog.DiscardHandler) // the crash fills pages
+		config.Queues[river.QueueDefault] = river.QueueConfig{MaxWorkers: 32}
 		opts = append(opts, executor.WithWorkers(8, 8), executor.WithQueueCap(64), executor.WithHooks(executor.Hooks{
 			Dropped: func(t executor.Task, _ error) {
 				if j, ok := t.Tag().(job); ok {
