@@ -5,6 +5,7 @@ package executorriver_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"runtime"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
-	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivertype"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,10 +45,13 @@ func newDatabase(t *testing.T) database {
 		t.Cleanup(func() { require.NoError(t, remove()) })
 		return func(c *river.Config) (client, error) { return river.NewClient(riverpgxv5.New(db), c) }
 	}
-	db, remove, err := scratch.SQLite(t.Context())
+	driver, remove, err := scratch.SQLite(t.Context())
+	if errors.Is(err, errors.ErrUnsupported) {
+		t.Skip(err)
+	}
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, remove()) })
-	return func(c *river.Config) (client, error) { return river.NewClient(riversqlite.New(db), c) }
+	return func(c *river.Config) (client, error) { return river.NewClient(driver, c) }
 }
 
 // machine is a started client that works mail on its pool.

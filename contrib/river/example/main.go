@@ -17,7 +17,6 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
-	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/executor/executor"
@@ -47,11 +46,11 @@ func openAndServe(ctx context.Context) error {
 		}
 		return errors.Join(serve(ctx, riverpgxv5.New(db)), remove())
 	}
-	db, remove, err := scratch.SQLite(ctx)
+	driver, remove, err := scratch.SQLite(ctx)
 	if err != nil {
 		return err
 	}
-	return errors.Join(serve(ctx, riversqlite.New(db)), remove())
+	return errors.Join(serve(ctx, driver), remove())
 }
 
 func serve[Tx any](ctx context.Context, driver riverdriver.Driver[Tx]) error {

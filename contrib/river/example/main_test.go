@@ -1,3 +1,6 @@
+// River's SQLite driver does not compile for 32 bits.
+//go:build !(386 || arm || mips || mipsle)
+
 package main
 
 func Example() {

@@ -4,36 +4,14 @@ package scratch
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
-	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
-	_ "modernc.org/sqlite" // registers "sqlite"
 )
-
-// SQLite returns a temporary database with River's tables, and what removes it.
-func SQLite(ctx context.Context) (db *sql.DB, remove func() error, err error) {
-	dir, err := os.MkdirTemp("", "river")
-	if err != nil {
-		return nil, nil, err
-	}
-	if db, err = sql.Open("sqlite", filepath.Join(dir, "river.db")+"?_pragma=synchronous(off)&_pragma=busy_timeout(5000)"); err != nil {
-		return nil, nil, errors.Join(err, os.Remove(dir))
-	}
-	db.SetMaxOpenConns(1) // as River's driver advises
-	remove = func() error { return errors.Join(db.Close(), os.RemoveAll(dir)) }
-	if err := migrate(ctx, riversqlite.New(db)); err != nil {
-		return nil, nil, errors.Join(err, remove())
-	}
-	return db, remove, nil
-}
 
 // Postgres returns connections to a new schema with River's tables, and what
 // removes it. The rest of the database is left alone.
