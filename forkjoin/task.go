@@ -1,0 +1,137 @@
+package forkjoin
+
+import (
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+
+	"github.com/executor/executor"
+)
+
+// A task is a function that a worker may run: a fork, the second half of a Join,
+// or the root of a call. Whoever claims it runs it. A join may claim a task that
+// is still in a deque, so whoever takes one out of a deque must claim it too.
+//
+// Join reuses a task that it pops itself, while a thief may still be looking at
+// it. So until it has stolen a task, a thief reads only call and parent.
+type task struct {
+	call   *call                // immutable
+	parent atomic.Pointer[task] // the task that forked it, or an ancestor if those between have ended
+	depth  int64                // more than its parent's; set before it is pushed
+	body   body                 // set before it is pushed; cleared by the worker that runs it
+	err    error                // its panic or Goexit; written before latch becomes tripped
+
+	claimed atomic.Bool
+	latch   atomic.Pointer[latch] // nil until a join parks on it or it ends
+}
+
+type body interface{ run(*Worker) }
+
+// plain is the body of a task that has no result.
+type plain func(*Worker)
+
+func (f plain) run(w *Worker) { f(w) }
+
+// A latch is closed when its task ends.
+type latch chan struct{}
+
+// tripped is the latch of every task that has ended. Only its address is used.
+var tripped = new(latch)
+
+func (t *task) claim() bool { return !t.claimed.Load() && t.claimed.CompareAndSwap(false, true) }
+
+func (t *task) ended() bool { return t.latch.Load() == tripped }
+
+// watch returns a channel that is closed when t ends, or nil if it has ended.
+func (t *task) watch() latch {
+	if t.latch.Load() == nil {
+		l := make(latch)
+		t.latch.CompareAndSwap(nil, &l)
+	}
+	return *t.latch.Load()
+}
+
+// end publishes t's outcome. It also unlinks the ancestors that have ended, or
+// else tasks that each fork the next and return would form an ever longer chain.
+func (t *task) end(err error) {
+	for p := t.parent.Load(); p != nil && p.ended(); p = t.parent.Load() {
+		t.parent.Store(p.parent.Load())
+	}
+	t.body, t.err = nil, err
+	if l := t.latch.Swap(tripped); l != nil {
+		close(*l)
+	}
+}
+
+// descendsFrom reports whether a, which has not ended, forked t or an ancestor of t.
+func (t *task) descendsFrom(a *task) bool {
+	p := t.parent.Load()
+	for p != nil && p.depth > a.depth {
+		p = p.parent.Load()
+	}
+	return p == a
+}
+
+// run runs t, which w has claimed, and ends it whether it returns, panics or exits.
+func (w *Worker) run(t *task) {
+	outer, err, exited := w.task, executor.ErrGoexit, true
+	defer func() {
+		if exited {
+			t.call.fail(err)
+		}
+		w.task = outer
+		t.end(err)
+	}()
+	w.task = t
+	err = w.catch(t.body.run)
+	exited = false
+}
+
+// catch calls fn. If that panics, it fails w's call and returns the *PanicError.
+func (w *Worker) catch(fn func(*Worker)) error {
+	if p := w.try(fn); p != nil {
+		w.call.fail(p)
+		return p
+	}
+	return nil
+}
+
+// try is a frame of its own because only its return tells a panic(nil) from a Goexit.
+func (w *Worker) try(fn func(*Worker)) (p *executor.PanicError) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		v := recover()
+		if p, _ = v.(*executor.PanicError); p == nil { // else a join is passing it on
+			p = &executor.PanicError{Value: v, Stack: debug.Stack()}
+		}
+	}()
+	fn(w)
+	returned = true
+	return nil
+}
+
+// raise ends the calling task the way that a task with this failure ended.
+func raise(err error) {
+	if err == executor.ErrGoexit { //nolint:errorlint // a panic whose value wraps ErrGoexit is still a panic
+		runtime.Goexit()
+	}
+	panic(err)
+}
+
+// insist calls f on a new goroutine, and again each time that Goexit cuts it
+// short. It lets a goroutine that is exiting finish the tasks that it owes: on its
+// own stack, each further Goexit would pile up on top of the last.
+func insist(f func()) {
+	for returned := false; !returned; {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			f()
+			returned = true
+		}()
+		<-done
+	}
+}
