@@ -94,12 +94,16 @@ func TestATasksContextKeepsTheFirstReasonForWhichItEnded(t *testing.T) {
 					contexts, gate := make(chan context.Context), make(chan struct{})
 					s := scene{pool: fixedPool(t, 1), cancel: cancel, finish: sync.OnceFunc(func() { close(gate) })}
 					defer s.finish()
+					var opts []executor.TaskOption
+					if firstName == "Timeout" || secondName == "Timeout" {
+						opts = append(opts, executor.Timeout(time.Second))
+					}
 					var err error
 					s.future, err = s.pool.Submit(parent, func(ctx context.Context) error {
 						contexts <- ctx
 						<-gate
 						return nil
-					}, executor.Timeout(time.Second))
+					}, opts...)
 					require.NoError(t, err)
 					ctx := <-contexts
 					views := []context.Context{ctx}

@@ -57,6 +57,23 @@ func TestCoreTimeoutRetiresCoreWorkersAndThePoolStillServes(t *testing.T) {
 	})
 }
 
+func TestWorkersThatWentIdleWithinCoreRetireOnceOthersMakeThemSurplus(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 20 {
+			p := buildPool(t, executor.NewCached, executor.WithWorkers(2, 4))
+			p.Prestart()
+			synctest.Wait()
+			// Two tasks take the idle workers' places, and are as a rule gone before both have woken.
+			first, second := accepted(t, p, causeOfEnd), accepted(t, p, causeOfEnd)
+			accepted(t, p, causeOfEnd)
+			accepted(t, p, causeOfEnd)
+			first.Cancel()
+			second.Cancel()
+			require.Equal(t, 2, workersAfter(p, time.Minute))
+		}
+	})
+}
+
 func TestATrickleLetsTheSurplusRetire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := elasticPool(t, 0, 8)
