@@ -2,7 +2,6 @@ package executor_test
 
 import (
 	"context"
-	"fmt"
 	"runtime/debug"
 	"slices"
 	"testing"
@@ -64,27 +63,39 @@ func TestExecuteAllocatesNothingToWakeAWorkerThatHasAKeepAlive(t *testing.T) {
 }
 
 func TestSubmitWithGetAllocatesAtMostTwice(t *testing.T) {
-	for _, cancellable := range []bool{false} {
-		for _, parked := range []bool{false, true} {
-			inBubble(t, fmt.Sprint("cancellable=", cancellable, " parked=", parked), func(t *testing.T) {
-				ctx := context.Background()
-				if cancellable {
-					ctx = t.Context()
+	for name, c := range map[string]struct{ cancellable, parked bool }{
+		"back to back":                     {},
+		"parked worker":                    {parked: true},
+		"parked worker and shared context": {parked: true, cancellable: true},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			ctx := context.Background()
+			if c.cancellable {
+				ctx = t.Context()
+			}
+			p := fixedPool(t, 2)
+			assert.LessOrEqual(t, allocsPerCall(t, func() {
+				submitAndGet(ctx, t, p)
+				if c.parked {
+					synctest.Wait()
 				}
-				p := fixedPool(t, 2)
-				assert.LessOrEqual(t, allocsPerCall(t, func() {
-					f, err := executor.Submit(ctx, p, func(ctx context.Context) (int, error) { return 1, ctx.Err() })
-					if err == nil {
-						_, err = f.Get(ctx)
-					}
-					if err != nil {
-						t.Error(err)
-					}
-					if parked {
-						synctest.Wait()
-					}
-				}), 2+allocNoise)
-			})
-		}
+			}), 2+allocNoise)
+		})
+	}
+}
+
+// Back to back, a worker parks now and then, and the context must be watched anew.
+func TestSubmitWithGetSharesTheCostOfWatchingAContext(t *testing.T) {
+	p := fixedPool(t, 2)
+	assert.Less(t, allocsPerCall(t, func() { submitAndGet(t.Context(), t, p) }), 2.5)
+}
+
+func submitAndGet(ctx context.Context, t *testing.T, p *executor.Pool) {
+	f, err := executor.Submit(ctx, p, func(ctx context.Context) (int, error) { return 1, ctx.Err() })
+	if err == nil {
+		_, err = f.Get(ctx)
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }

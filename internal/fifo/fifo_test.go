@@ -173,6 +173,21 @@ func TestBothEndsWorkAtOnceEachUnderItsOwnLock(t *testing.T) {
 	assert.Equal(t, slices.Repeat([]int{1}, items), taken)
 }
 
+func TestRefreshUpToShowsTheFrontThatManySlotsAtMost(t *testing.T) {
+	q := newQueue()
+	for id := range 5 {
+		q.push(id, id%2 == 0)
+	}
+	for _, want := range [][]int{{0, 1, 2}, {3, 4}} {
+		q.RefreshUpTo(3)
+		var ids []int
+		for id, ok := q.pop(); ok; id, ok = q.pop() {
+			ids = append(ids, id)
+		}
+		assert.Equal(t, want, ids)
+	}
+}
+
 func TestFromStopsWhenItsLoopDoes(t *testing.T) {
 	q := newQueue()
 	q.push(1, false)

@@ -130,7 +130,10 @@ func TestTheHeapAgreesWithASortedSlice(t *testing.T) {
 			} else {
 				switch random.IntN(6) {
 				case 0, 1:
-					p.Remove(p.unfile(random.IntN(size)).index)
+					v := p.unfile(random.IntN(size))
+					require.True(t, p.Holds(v.index, v))
+					p.Remove(v.index)
+					require.False(t, p.Holds(v.index, v))
 				case 2, 3:
 					v := p.unfile(random.IntN(size))
 					v.key = draw(random)
