@@ -1,0 +1,291 @@
+package executor_test
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/executor/executor"
+)
+
+func TestAGroupLargerThanTheQueuePacesItselfWhateverThePolicy(t *testing.T) {
+	check := func(t *testing.T, e executor.Executor, p owner, workers int) {
+		g, c, w := executor.NewGroup(t.Context(), e), new(crowd), newStopwatch()
+		for range 12 {
+			require.NoError(t, g.Go(t.Context(), c.visit))
+			require.LessOrEqual(t, p.Stats().Queued, workers+2)
+		}
+		require.NoError(t, g.Wait())
+		require.Equal(t, workers, c.peak())
+		require.Equal(t, 12*time.Second/time.Duration(workers), w.elapsed(), "no worker idles")
+		require.EqualValues(t, 12, requireAllEnded(t, p).Succeeded)
+	}
+	for name, workers := range map[string]int{"one worker": 1, "three workers": 3} {
+		t.Run(name, func(t *testing.T) {
+			onTinyExecutors(t, workers, func(t *testing.T, e executor.Executor, p owner) { check(t, e, p, workers) })
+		})
+	}
+	for name, policy := range map[string]executor.Option{
+		"CallerRuns":    executor.WithRejectPolicy(executor.CallerRuns),
+		"Discard":       executor.WithRejectPolicy(executor.Discard),
+		"DiscardOldest": executor.WithRejectPolicy(executor.DiscardOldest),
+		"a handler":     executor.WithRejectHandler(func(executor.Task) executor.RejectPolicy { return executor.Abort }),
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			p := fixedPool(t, 1, policy, executor.WithQueueCap(1))
+			check(t, p, p, 1)
+		})
+	}
+}
+
+func TestTheFirstErrorOfAGroupCancelsTheRestAndWaitOutlastsThem(t *testing.T) {
+	var log handlerLog
+	onTinyExecutors(t, 2, func(t *testing.T, e executor.Executor, p owner) {
+		g, w := executor.NewGroup(t.Context(), e), newStopwatch()
+		require.NoError(t, g.Go(t.Context(), func(ctx context.Context) error {
+			<-ctx.Done()
+			assert.Same(t, errFirst, context.Cause(ctx))
+			time.Sleep(time.Minute)
+			return errSecond
+		}))
+		require.NoError(t, g.Go(t.Context(), func(context.Context) error { time.Sleep(time.Second); return errFirst }))
+		synctest.Wait()
+		var err error
+		for err == nil { // these queue, and then one waits for room
+			err = g.Go(t.Context(), forbidden(t))
+		}
+		require.ErrorIs(t, err, errFirst)
+		require.Equal(t, time.Second, w.elapsed())
+		require.ErrorIs(t, g.Go(t.Context(), forbidden(t)), errFirst)
+		require.Same(t, errFirst, g.Wait())
+		require.Equal(t, 61*time.Second, w.elapsed())
+		require.EqualValues(t, 2, requireAllEnded(t, p).Failed)
+	}, log.option())
+	require.Empty(t, log.errs.all(), "the group heard of them")
+}
+
+func TestContinueOnErrorCancelsNothingAndJoinsAllErrors(t *testing.T) {
+	var log handlerLog
+	onTinyExecutors(t, 1, func(t *testing.T, e executor.Executor, p owner) {
+		alerts := len(log.errs.all())
+		g := executor.NewGroup(t.Context(), e, executor.ContinueOnError())
+		for _, fn := range []func(context.Context) error{
+			failing(errFirst),
+			func(context.Context) error { panic(errSecond) },
+			func(context.Context) error { runtime.Goexit(); return nil },
+			taking(time.Second),
+		} {
+			require.NoError(t, g.Go(t.Context(), fn))
+		}
+		err := g.Wait()
+		for _, want := range []error{errFirst, errSecond, executor.ErrGoexit} {
+			require.ErrorIs(t, err, want)
+		}
+		require.EqualValues(t, 1, requireAllEnded(t, p).Succeeded)
+		require.Len(t, log.errs.all(), alerts+2, "the handler still gets the panic and the Goexit")
+	}, log.option())
+}
+
+func TestGroupWaitOutlastsTheTasksThatTasksAdded(t *testing.T) {
+	onTinyExecutors(t, 1, func(t *testing.T, e executor.Executor, p owner) {
+		g := executor.NewGroup(t.Context(), e, executor.MaxInFlight(1))
+		var visit func(depth int) func(context.Context) error
+		visit = func(depth int) func(context.Context) error {
+			return func(ctx context.Context) error {
+				for i := 0; i < 3 && depth < 3; i++ {
+					if err := g.Go(ctx, visit(depth+1)); err != nil {
+						return err
+					}
+				}
+				return taking(time.Second)(ctx) // its context does not end with that of the task that added it
+			}
+		}
+		require.NoError(t, g.Go(t.Context(), visit(0)))
+		require.NoError(t, g.Wait())
+		require.EqualValues(t, 1+3+9+27, requireAllEnded(t, p).Succeeded)
+	})
+}
+
+func TestMaxInFlightMakesGoWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, c := fixedPool(t, 8), new(crowd)
+		g, w := executor.NewGroup(t.Context(), p, executor.MaxInFlight(3)), newStopwatch()
+		var results []<-chan error
+		for range 9 {
+			results = append(results, inBackground(func() error { return g.Go(t.Context(), c.visit) }))
+		}
+		stats := p.Stats()
+		require.Equal(t, []int{3, 0, 6}, []int{stats.Active, stats.Queued, stats.Blocked})
+		require.NoError(t, g.Wait())
+		for _, result := range results {
+			require.NoError(t, <-result)
+		}
+		require.Equal(t, 3, c.peak())
+		require.Equal(t, 3*time.Second, w.elapsed())
+	})
+}
+
+func TestAGroupsTasksRunUnderItsContextAndNotThatOfGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type key struct{}
+		g := executor.NewGroup(context.WithValue(t.Context(), key{}, "group"), fixedPool(t, 1))
+		caller, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, "caller"))
+		var values recorder[any]
+		for range 2 {
+			require.NoError(t, g.Go(caller, func(ctx context.Context) error {
+				values.add(ctx.Value(key{}))
+				return taking(time.Second)(ctx)
+			}))
+		}
+		cancel()
+		require.NoError(t, g.Wait())
+		require.Equal(t, []any{"group", "group"}, values.all())
+	})
+}
+
+func TestTheContextOfGoBoundsTheWaitForRoomAndTheRefusalIsTheGroupsError(t *testing.T) {
+	for name, limit := range map[string]int{"in the pool": 100, "in the group": 1} {
+		t.Run(name, func(t *testing.T) {
+			onTinyExecutors(t, 1, func(t *testing.T, e executor.Executor, p owner) {
+				g, w := executor.NewGroup(t.Context(), e, executor.MaxInFlight(limit)), newStopwatch()
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				var err error
+				for err == nil {
+					err = g.Go(ctx, taking(time.Hour))
+				}
+				require.ErrorIs(t, err, context.DeadlineExceeded)
+				require.ErrorIs(t, g.Wait(), context.DeadlineExceeded)
+				require.Equal(t, time.Second, w.elapsed())
+				require.EqualValues(t, 1, requireAllEnded(t, p).Rejected)
+			})
+		})
+	}
+}
+
+func TestAGroupWhoseContextEndsNeedsNoWorkerToFinish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := fixedPool(t, 1)
+		holdWorkers(t, p, 1)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		g := executor.NewGroup(ctx, p)
+		for range 5 {
+			require.NoError(t, g.Go(t.Context(), forbidden(t)))
+		}
+		requireNeverRan(t, g.Wait(), context.DeadlineExceeded)
+		require.Zero(t, p.Stats().Queued)
+	})
+}
+
+func TestShutdownRefusesTheGoThatWaitsAndFailsTheGroup(t *testing.T) {
+	for name, stop := range map[string]func(owner){"Shutdown": owner.Shutdown, "ShutdownNow": func(p owner) { p.ShutdownNow() }} {
+		t.Run(name, func(t *testing.T) {
+			onTinyExecutors(t, 1, func(t *testing.T, e executor.Executor, p owner) {
+				g := executor.NewGroup(t.Context(), e, executor.ContinueOnError())
+				var accepted, done atomic.Int32
+				refused := inBackground(func() error {
+					for ; ; accepted.Add(1) {
+						if err := g.Go(t.Context(), taking(time.Second), executor.OnDone(func(error) { done.Add(1) })); err != nil {
+							return err
+						}
+					}
+				})
+				stop(p)
+				require.ErrorIs(t, <-refused, executor.ErrShutdown)
+				require.ErrorIs(t, g.Wait(), executor.ErrShutdown)
+				require.Equal(t, accepted.Load(), done.Load())
+				require.NoError(t, p.Close())
+				requireAllEnded(t, p)
+			})
+		})
+	}
+}
+
+func TestGoIsRefusedOnceWaitHasReturned(t *testing.T) {
+	g := executor.NewGroup(t.Context(), fixedPool(t, 1))
+	require.NoError(t, g.Wait())
+	require.ErrorIs(t, g.Go(t.Context(), forbidden(t)), executor.ErrInvalid)
+	require.ErrorIs(t, g.Go(t.Context(), nil), executor.ErrInvalid)
+	require.NoError(t, g.Wait(), "its answer is final")
+}
+
+func TestAGoThatRacesWaitIsRefusedOrWaitedFor(t *testing.T) {
+	p := fixedPool(t, 2)
+	for range 500 {
+		g := executor.NewGroup(t.Context(), p)
+		var ran atomic.Bool
+		result := make(chan error)
+		go func() { result <- g.Go(t.Context(), func(context.Context) error { ran.Store(true); return nil }) }()
+		runtime.Gosched()
+		require.NoError(t, g.Wait())
+		ranByThen := ran.Load()
+		require.Equal(t, <-result == nil, ranByThen)
+	}
+}
+
+func TestEachTaskAppliesToEveryTaskBeforeTheOptionsOfGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var names recorder[string]
+		var done recorder[error]
+		p := fixedPool(t, 1, executor.WithHooks(executor.Hooks{
+			AfterExecute: func(_ context.Context, task executor.Task, _ executor.Outcome) { names.add(task.Name()) },
+		}))
+		g := executor.NewGroup(t.Context(), p, executor.ContinueOnError(),
+			executor.EachTask(executor.Named("each"), executor.Timeout(time.Second)), executor.EachTask(executor.OnDone(done.add)))
+		require.NoError(t, g.Go(t.Context(), taking(time.Hour)))
+		require.NoError(t, g.Go(t.Context(), taking(time.Hour), executor.Named("own")))
+		require.ErrorIs(t, g.Wait(), context.DeadlineExceeded)
+		require.Equal(t, []string{"each", "own"}, names.all())
+		require.Equal(t, []error{context.DeadlineExceeded, context.DeadlineExceeded}, done.all())
+	})
+}
+
+func TestBadArgumentsOfAGroupComeBackFromGoAndWait(t *testing.T) {
+	p, ctx := fixedPool(t, 1), t.Context()
+	var noContext context.Context
+	for names, g := range map[string]*executor.Group{
+		"context is nil":     executor.NewGroup(noContext, p),
+		"executor is nil":    executor.NewGroup(ctx, nil),
+		"executor is nil or": executor.NewGroup(ctx, (*executor.Limited)(nil)),
+		"option 0 is nil":    executor.NewGroup(ctx, p, nil),
+		"MaxInFlight is 0":   executor.NewGroup(ctx, p, executor.MaxInFlight(0)),
+		"Timeout is 0s":      executor.NewGroup(ctx, p, executor.EachTask(executor.Timeout(0))),
+		"zero value":         new(executor.Group),
+	} {
+		for _, err := range []error{g.Go(ctx, forbidden(t)), g.Wait()} {
+			assert.ErrorIs(t, err, executor.ErrInvalid)
+			assert.ErrorContains(t, err, names)
+		}
+	}
+	for names, add := range map[string]func(*executor.Group) error{
+		"function is nil": func(g *executor.Group) error { return g.Go(ctx, nil) },
+		"context is nil":  func(g *executor.Group) error { return g.Go(noContext, forbidden(t)) },
+	} {
+		g := executor.NewGroup(ctx, p)
+		for _, err := range []error{add(g), g.Wait()} {
+			assert.ErrorIs(t, err, executor.ErrInvalid)
+			assert.ErrorContains(t, err, names)
+		}
+	}
+	require.Zero(t, p.Stats().Accepted+p.Stats().Rejected)
+}
+
+func TestALongLivedGroupForgetsItsFinishedTasks(t *testing.T) {
+	const n = 100_000
+	p := fixedPool(t, 2)
+	g := executor.NewGroup(t.Context(), p)
+	before := reachableBytes()
+	for range n {
+		require.NoError(t, g.Go(t.Context(), noop))
+	}
+	require.NoError(t, p.AwaitIdle(t.Context()))
+	require.Less(t, reachableBytes()-before, int64(n), "under a byte for each")
+	require.NoError(t, g.Wait())
+}
