@@ -99,7 +99,8 @@ func TestMapReadsNothingUntilItIsRangedOverAndYieldsBetweenReads(t *testing.T) {
 				}
 			}, echoSlowly)
 			require.Empty(t, events)
-			for range results {
+			for _, err := range results {
+				require.NoError(t, err)
 				events = append(events, "result")
 			}
 			require.Equal(t, []string{"read", "read", "result", "read", "result", "read", "result", "result"}, events)
@@ -206,7 +207,11 @@ func TestHoweverMapEndsItCancelsWhatIsInFlightAndWaitsForIt(t *testing.T) {
 					return 0, ctx.Err()
 				}
 				consume := func() {
-					for range mapper(ctx, p, in, lingering, executor.MaxInFlight(6)) {
+					for v, err := range mapper(ctx, p, in, lingering, executor.MaxInFlight(6)) {
+						if err != nil {
+							require.ErrorIs(t, err, context.Canceled)
+						}
+						require.Zero(t, v)
 						switch how {
 						case "break":
 							return
@@ -242,7 +247,7 @@ func TestShutdownNowEndsMapAndHandsBackItsItems(t *testing.T) {
 			for _, task := range p.ShutdownNow() {
 				require.NoError(t, task.Run(t.Context()))
 			}
-			<-ended
+			require.NoError(t, <-ended)
 			require.Len(t, errs, 1)
 			requireNeverRan(t, errs[0], executor.ErrShutdown)
 			require.Equal(t, []int{0, 1, 2}, ran.all())
@@ -265,8 +270,8 @@ func TestMapYieldsOneErrorForBadInputAndNothingForNoInput(t *testing.T) {
 			assert.ErrorIs(t, errs[0], executor.ErrInvalid)
 			assert.ErrorContains(t, errs[0], names)
 		}
-		for range mapper(ctx, p, below(0), echo) {
-			t.Error("a result of no input")
+		for v, err := range mapper(ctx, p, below(0), echo) {
+			t.Error("a result of no input:", v, err)
 		}
 	})
 }
@@ -276,7 +281,8 @@ func TestTheMemoryOfMapStaysFlat(t *testing.T) {
 	onBothMaps(t, func(t *testing.T, mapper intMapper) {
 		p, yielded := fixedPool(t, 2), 0
 		before := reachableBytes()
-		for range mapper(t.Context(), p, counting(new(int)), echo) {
+		for _, err := range mapper(t.Context(), p, counting(new(int)), echo) {
+			require.NoError(t, err)
 			if yielded++; yielded == n {
 				require.Less(t, reachableBytes()-before, int64(4*n), "under a pointer for each item")
 				break
