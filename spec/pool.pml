@@ -199,7 +199,7 @@ end:
 }
 
 proctype Worker(byte me) {
-	bit yielded, timed, expired, took;
+	bit yields, yielded, timed, expired, took;
 end:
 	atomic { alive & me -> if :: claimed & me -> goto serve :: else fi };
 lock:
@@ -229,7 +229,7 @@ search:
 		fi;
 		if
 		:: took -> claim(me)
-		:: !took && !yielded -> searching++
+		:: !took && !yielded && searching == 0 -> searching++; yields = 1
 		:: else -> /* keepAliveLeft */
 			if
 			:: workers <= core && !coreTimeout
@@ -246,13 +246,17 @@ search:
 			fi;
 			idle = idle | me
 		fi;
-		unlock(took);
+		if /* unlockAsWorker */
+		:: (took || yields) && !SCHEDULED && express && staffed && (searching > 0 || queued == 0)
+		:: else -> unlock(took)
+		fi;
 		if
 		:: took -> took = 0; goto serve
-		:: !took && yielded -> goto park
-		:: !took && !yielded -> yielded = 1
-		:: !took && !yielded -> yielded = 1; expired = 1 /* a keep-alive of zero */
-		fi
+		:: !took && !yields -> goto park
+		:: yields
+		:: yields -> expired = 1 /* a keep-alive of zero */
+		fi;
+		yields = 0; yielded = 1
 	}
 	atomic { !mu -> searching--; goto search };
 park:
