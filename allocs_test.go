@@ -65,6 +65,7 @@ func TestExecuteAllocatesNothingToWakeAWorkerThatHasAKeepAlive(t *testing.T) {
 func TestSubmitWithGetAllocatesAtMostTwice(t *testing.T) {
 	for name, c := range map[string]struct{ cancellable, parked bool }{
 		"back to back":                     {},
+		"back to back and shared context":  {cancellable: true},
 		"parked worker":                    {parked: true},
 		"parked worker and shared context": {parked: true, cancellable: true},
 	} {
@@ -82,12 +83,6 @@ func TestSubmitWithGetAllocatesAtMostTwice(t *testing.T) {
 			}), 2+allocNoise)
 		})
 	}
-}
-
-// Back to back, a worker parks now and then, and the context must be watched anew.
-func TestSubmitWithGetSharesTheCostOfWatchingAContext(t *testing.T) {
-	p := fixedPool(t, 2)
-	assert.Less(t, allocsPerCall(t, func() { submitAndGet(t.Context(), t, p) }), 2.5)
 }
 
 func submitAndGet(ctx context.Context, t *testing.T, p *executor.Pool) {

@@ -191,5 +191,18 @@ func (b *batch) reached() bool {
 	return b.over
 }
 
-func (b *batch) unstarted() *task    { return b.watch.tasks.Front() }
+// unstarted also lets in the submitters that hold a seat and wait for room: the
+// nested wait that asks would wait for them, and may hold the worker that makes room.
+func (b *batch) unstarted() *task {
+	if b.watch.tasks.Empty() {
+		for w := range b.pool.blocked.All() {
+			if w.req.batch == b && w.req.seated {
+				w.req.overflow = true
+				b.pool.unblock(w)
+			}
+		}
+	}
+	return b.watch.tasks.Front()
+}
+
 func (b *batch) waitList() *waitList { return &b.waiters }

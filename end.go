@@ -111,7 +111,7 @@ func (p *Pool) drop(t *task, err *notRunError) {
 	p.doom(t, err)
 	if t.x == nil && t.awaited && t.batch() == nil && len(p.hooks) == 0 {
 		p.finish(t) // there is nobody to report to
-		p.unlock()
+		p.unlockEased(true)
 		return
 	}
 	p.unlock()

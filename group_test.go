@@ -289,3 +289,25 @@ func TestALongLivedGroupForgetsItsFinishedTasks(t *testing.T) {
 	require.Less(t, reachableBytes()-before, int64(n), "under a byte for each")
 	require.NoError(t, g.Wait())
 }
+
+func TestANestedWaitIsNotHeldUpByAnOutsideGoThatWaitsForRoom(t *testing.T) {
+	for name, waitAfter := range map[string]time.Duration{"Go blocks first": time.Second, "Wait parks first": 0} {
+		inBubble(t, name, func(t *testing.T) {
+			p := fixedPool(t, 2, executor.WithQueueCap(1))
+			groups, first := make(chan *executor.Group), make(chan struct{})
+			outer := accepted(t, p, func(ctx context.Context) error {
+				g := executor.NewGroup(ctx, p)
+				assert.NoError(t, g.Go(ctx, func(context.Context) error { <-first; return nil })) // on the other worker
+				groups <- g
+				time.Sleep(waitAfter)
+				return g.Wait()
+			})
+			g := <-groups
+			synctest.Wait()
+			require.NoError(t, p.Execute(func() {})) // fills the queue
+			// Only the waiting task's worker can run this, and until then neither worker makes room.
+			require.NoError(t, g.Go(t.Context(), func(context.Context) error { close(first); return nil }))
+			require.NoError(t, awaitErr(outer))
+		})
+	}
+}

@@ -21,7 +21,7 @@ import (
 // goal is what a caller waits for. Its methods need mu.
 type goal interface {
 	reached() bool
-	// unstarted returns a waiting task that the goal depends on, or nil.
+	// unstarted returns a waiting task that the goal depends on, or nil. Only nested waits ask.
 	unstarted() *task
 	// waitList returns the list that is woken when the goal may have been reached.
 	waitList() *waitList

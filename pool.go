@@ -61,7 +61,7 @@ type Pool struct {
 	ctl         ctl.Word                // both, or read with no lock
 	floor       atomic.Int32            // both, or read with no lock: max(core, 1)
 
-	_ cacheGap
+	_ [112]byte // a cacheGap, cut so that what a worker writes for each task fills one line
 
 	// Guarded by mu. What a worker writes for each task comes last, beside the front of fifo.
 	later      []func()         // to be called once mu is released
@@ -83,6 +83,7 @@ type Pool struct {
 	accepted  uint64   // submits that returned nil
 	searching int      // workers on their way to src; see queue.go
 	idle      waitList // parked workers, the latest at the back
+	yielder   *worker  // a searching worker that is yielding and has not been handed a task, or nil
 	stream    stream
 
 	_ cacheGap
@@ -105,7 +106,6 @@ type Pool struct {
 	workers    list.List[worker] // those that ctl counts, so that ShutdownNow finds their tasks
 	guests     list.List[task]   // tasks that run on a caller or a lent worker, likewise
 	records    spare.Stock[task] // for tasks of Execute, which has to allocate nothing
-	lastDone   <-chan struct{}   // of the latest context that was new to the pool
 	watches    table.Table[<-chan struct{}, watch]
 }
 
@@ -334,18 +334,23 @@ func (p *Pool) offer(r *request) *waitList {
 	return nil
 }
 
-// handOver gives an accepted task straight to a parked worker, and reports true,
-// if that saves watching a context for the sake of one task. A context that comes
-// again before the workers have come to rest is worth a watch. It needs both locks.
+// handOver gives an accepted task straight to a worker that has nothing to do, and
+// reports true, if that saves setting up a watch for its context. It needs both locks.
 func (p *Pool) handOver(r *request) bool {
-	if p.idle.Empty() || p.queued() > 0 || r.batch != nil || p.ctl.Load().Workers() > p.max || r.done == p.lastDone && p.searching > 0 {
+	if p.queued() > 0 || r.batch != nil || p.ctl.Load().Workers() > p.max {
 		return false
 	}
-	p.lastDone = r.done
+	if w := p.yielder; w != nil {
+		p.yielder = nil
+		w.claim(r.entry)
+		return true
+	}
 	w := p.idle.Back()
-	w.worker.claim(r.entry)
-	p.wake(w)
-	return true
+	if w != nil {
+		w.worker.claim(r.entry)
+		p.wake(w)
+	}
+	return w != nil
 }
 
 // accept makes r's task the pool's: from here on it has exactly one outcome.

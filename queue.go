@@ -52,9 +52,9 @@ func NewCustomQueue(capacity int, order Order) *Queue {
 
 // Waiting for tasks.
 //
-// A worker that finds no task parks on the idle stack. Before that, if no other
-// is searching, it counts itself as searching, yields once and looks again. A
-// worker that is woken counts as searching from that moment until it has looked.
+// A worker that finds no task parks on the idle stack. Before that, unless
+// enough are searching, it counts itself as searching, yields once and looks again.
+// A worker that is woken counts as searching from that moment until it has looked.
 // Whoever releases put keeps this true:
 //
 //	if a task may start and a worker is parked, some worker is searching.
@@ -88,6 +88,16 @@ func (p *Pool) lock() {
 // unlock settles the pool and releases both locks.
 func (p *Pool) unlock() {
 	p.settle()
+	p.put.Unlock()
+	p.release()
+}
+
+// unlockEased is unlock for a caller that, if eased, has done no more than make
+// room. As a rule nobody waits for that, and there is nothing to settle.
+func (p *Pool) unlockEased(eased bool) {
+	if !eased || !p.express || p.streamOver || p.outstaying || !p.idlers.Empty() || !p.staffed() {
+		p.settle()
+	}
 	p.put.Unlock()
 	p.release()
 }
@@ -180,6 +190,7 @@ func (p *Pool) block(r *request, gate *waitList) {
 	var batchDone <-chan struct{}
 	if r.batch != nil {
 		batchDone = r.batch.watch.done
+		p.nudge(&r.batch.waiters)
 	}
 	patience := r.patience(p)
 	w := p.getWaiter()

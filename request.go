@@ -20,7 +20,7 @@ type request struct {
 	try      bool // TryExecute
 	probed   bool // nested is known
 	nested   bool
-	overflow bool // nested, and it would have waited: accept it beyond the bounds
+	overflow bool // it would have waited, and is nested or holds up a nested wait: accept it beyond the bounds
 	seated   bool // counted among its batch's tasks in flight
 	accepted bool
 }

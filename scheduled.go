@@ -60,7 +60,17 @@ func (s *ScheduledPool) after(ctx context.Context, delay time.Duration, t *task,
 		return err
 	}
 	t.since = addTime(t.since, max(delay, 0))
-	return s.submit(request{entry: entry{Ref: t}, ctx: ctx, done: ctx.Done()})
+	p, done := s.pool, ctx.Done()
+	p.lock()
+	if done != nil || t.x != nil || !p.staffed() || p.queued() >= p.capacity {
+		return p.admit(&request{entry: entry{Ref: t}, ctx: ctx, done: done})
+	}
+	// All that admit comes to for a plain timer.
+	p.accepted++
+	p.enqueued++
+	s.queue.push(entry{Ref: t})
+	p.unlock()
+	return nil
 }
 
 // ExecuteAfter runs fn once, after delay. There is no future, so a failure or a

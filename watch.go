@@ -134,8 +134,7 @@ func (p *Pool) watchFor(ctx context.Context, done <-chan struct{}) *watch {
 		return w
 	}
 	// A watch whose context has ended may have fired already.
-	w := &watch{done: done, shared: done == p.lastDone}
-	p.lastDone = done
+	w := &watch{done: done}
 	p.watches.Add(&w.entry, key, w)
 	p.later = append(p.later, func() { // AfterFunc calls the context's methods, which are user code
 		stop := context.AfterFunc(ctx, func() { p.expire(w) })

@@ -15,7 +15,7 @@ type worker struct {
 	pool   *Pool   // immutable
 	waiter *waiter // immutable
 
-	// Written under mu: by its goroutine, or while that is parked or yet to start.
+	// Written under mu: by its goroutine, or while that is parked, yielding or yet to start.
 	busy   bool        // it holds a task
 	job    entry       // that task; its goroutine clears Func, which nobody else reads
 	fresh  *runContext // for its next task, so that none is allocated under a lock; its goroutine renews it with no lock
@@ -133,15 +133,14 @@ func (w *worker) work() {
 	for w.busy {
 		if t := w.job.Ref; t != nil {
 			w.serve(t)
-		} else if !w.serveBare() {
-			p.mu.Lock()
+		} else {
+			w.serveBare()
 		}
-		w.next()
 	}
 	retired = true
 }
 
-// serve performs t, and returns with mu held.
+// serve performs t, and goes on to the next task.
 func (w *worker) serve(t *task) {
 	p := w.pool
 	p.perform(t)
@@ -150,38 +149,53 @@ func (w *worker) serve(t *task) {
 		w.fresh = new(runContext)
 	}
 	p.mu.Lock()
+	w.next()
 }
 
-// serveBare runs the bare function that the worker holds and, as long as nothing
-// else needs doing, those that follow it. It reports true, with mu held, if the last returned.
-func (w *worker) serveBare() bool {
+// serveBare is serve for the bare function that the worker holds and for those
+// that follow it, all under one guard.
+func (w *worker) serveBare() {
 	p := w.pool
-	err := ErrGoexit
+	inTask, err := false, ErrGoexit
+	report := func() {
+		w.mishap = p.failedRecord(err)
+		p.report(w.mishap, nil, Outcome{})
+	}
 	defer func() {
-		if err != nil {
-			w.mishap = p.failedRecord(err)
-			p.report(w.mishap, nil, Outcome{})
+		if inTask {
+			report()
 		}
 	}()
-	err = p.crashIfAsked(catch(func() {
-		fn := w.job.Func
-		w.job.Func = nil
-		for {
+	err = catch(func() {
+		for fn := w.job.Func; fn != nil; {
+			w.job.Func, inTask = nil, true
 			fn()
+			inTask = false
 			p.mu.Lock()
-			if !p.express {
-				return
+			if fn = nil; p.express {
+				fn = p.fifo.PopFunc()
 			}
-			if fn = p.fifo.PopFunc(); fn == nil {
-				return
+			if fn == nil {
+				w.next()
+				fn = w.job.Func
+				continue
 			}
 			// All that finish and claim come to, from one bare function to the next.
 			p.ended[succeeded]++
 			p.dequeued++
 			p.mu.Unlock()
 		}
-	}))
-	return err == nil
+	})
+	if err == nil {
+		return
+	}
+	if p.crash || !inTask { // the pool's own fault is no task's
+		crash(err)
+	}
+	inTask = false
+	report()
+	p.mu.Lock()
+	w.next()
 }
 
 // next ends the task that the worker holds and claims another, waiting for one
@@ -223,7 +237,7 @@ func (w *worker) search() {
 		if c.Workers() > p.max || c.State() != ctl.Running && p.queued() == 0 {
 			break
 		}
-		if !p.paused {
+		if !p.paused && p.queued() > 0 {
 			if e, ok := p.src.pop(); ok {
 				p.dequeued++
 				w.claim(e)
@@ -231,13 +245,11 @@ func (w *worker) search() {
 				return
 			}
 		}
-		if !yielded && p.searching == 0 {
+		if !yielded && p.searching < maxYielders {
 			yielded = true
-			p.searching++
-			p.unlockAsWorker(plain)
-			runtime.Gosched()
-			p.lock()
-			p.searching--
+			if w.yield(plain) {
+				return
+			}
 			continue
 		}
 		w.keepWatch(nil)
@@ -256,15 +268,32 @@ func (w *worker) search() {
 	p.unlock()
 }
 
-// unlockAsWorker is unlock for a worker that has taken a task or is searching,
-// and, if plain, has queued none. As a rule that leaves nothing to settle: the
-// worker has only made room, for which nobody waits.
-func (p *Pool) unlockAsWorker(plain bool) {
-	if !plain || !p.direct || !p.express || p.streamOver || !p.idlers.Empty() || !p.staffed() || p.searching == 0 && p.queued() > 0 {
-		p.settle()
+// maxYielders is the number of searchers at which a worker parks without yielding
+// first. A second saves a wake-up when the first takes a task; more only crowd the scheduler.
+const maxYielders = 2
+
+// yield lets submitters run before the worker gives up and parks. It is called with
+// both locks. It reports true, with none, if it has been handed a task, and otherwise holds both again.
+func (w *worker) yield(plain bool) (handed bool) {
+	p := w.pool
+	p.searching++
+	p.yielder = w
+	p.unlockAsWorker(plain)
+	runtime.Gosched()
+	p.lock()
+	p.searching--
+	p.yielder = nil
+	if !w.busy {
+		return false
 	}
-	p.put.Unlock()
-	p.release()
+	p.unlockAsWorker(true)
+	return true
+}
+
+// unlockAsWorker is unlock for a worker that has taken a task or is searching,
+// and, if plain, has queued none.
+func (p *Pool) unlockAsWorker(plain bool) {
+	p.unlockEased(plain && p.direct && (p.searching > 0 || p.queued() == 0))
 }
 
 // keepAliveLeft returns how much longer an idle worker stays.

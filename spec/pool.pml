@@ -50,7 +50,8 @@ byte fifo, heap[3];  /* queued tasks; the heap by due time */
 byte now, leader, wakeAt;
 byte tidied;
 
-byte alive, claimed, idle, signalled; /* sets of workers, as leader is of at most one */
+byte alive, claimed, idle, signalled; /* sets of workers, as leader and yielder are of at most one */
+byte yielder;
 byte arriving, atPut, blocked;        /* submitters: yet to come, between the two readings, in noRoom */
 byte firstFloor;                      /* for STALE_FLOOR */
 
@@ -113,7 +114,8 @@ inline offer() {
 	:: !SCHEDULED && (workers < core || room <= 0) -> newWorker(); claim(chosen)
 	:: else ->
 		if
-		:: idle && queued == 0 -> choose(idle); claim(chosen); wake(chosen) /* handOver */
+		:: yielder && queued == 0 -> claim(yielder); yielder = 0 /* handOver */
+		:: !yielder && idle && queued == 0 -> choose(idle); claim(chosen); wake(chosen)
 		:: fifo++
 		fi
 	fi;
@@ -229,7 +231,7 @@ search:
 		fi;
 		if
 		:: took -> claim(me)
-		:: !took && !yielded && searching == 0 -> searching++; yields = 1
+		:: !took && !yielded && searching < 2 -> searching++; yielder = me; yields = 1
 		:: else -> /* keepAliveLeft */
 			if
 			:: workers <= core && !coreTimeout
@@ -246,6 +248,7 @@ search:
 			fi;
 			idle = idle | me
 		fi;
+release:
 		if /* unlockAsWorker */
 		:: (took || yields) && !SCHEDULED && express && staffed && (searching > 0 || queued == 0)
 		:: else -> unlock(took)
@@ -258,7 +261,13 @@ search:
 		fi;
 		yields = 0; yielded = 1
 	}
-	atomic { !mu -> searching--; goto search };
+	atomic {
+		!mu -> searching--; yielder = 0;
+		if
+		:: claimed & me -> took = 1; goto release
+		:: else -> goto search
+		fi
+	}
 park:
 	if
 	:: atomic { signalled & me -> timed = 0; goto woken }
@@ -313,7 +322,7 @@ end:
 
 proctype Clock() { now = 1; now = 2 }
 
-#define atRest          (alive == (claimed | idle) && !(leader & idle && now >= wakeAt))
+#define atRest          (alive == (claimed | idle) && searching == 0 && !(leader & idle && now >= wakeAt))
 #define noLostWakeUp    (idle == 0 || !ripe && (state == Running || queued > 0))
 #define noStrandedTask  (ripe -> workers >= floor : heaped == 0 || workers > 0)
 #define noNeedlessBlock (blocked == 0 || state == Running && !mayOffer)

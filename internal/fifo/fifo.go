@@ -103,7 +103,7 @@ func (q *Queue[T]) PopFunc() (fn func()) {
 
 // Pop removes the oldest item, if the front end can see one. It needs the front lock.
 func (q *Queue[T]) Pop() (Item[T], bool) {
-	if !q.trim() {
+	if f := &q.front; f.n == q.visible || (f.at >= chunkLen || q.holes > 0) && !q.trim() {
 		return Item[T]{}, false
 	}
 	slot := &q.front.chunk.items[q.front.at]
