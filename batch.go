@@ -84,7 +84,7 @@ func newBatch(ctx context.Context, e Executor, opts []BatchOption) (*batch, erro
 	if err := new(taskOptions).apply(b.each, b.pool.kind, oneShot); err != nil {
 		return nil, err
 	}
-	b.plain = e == Executor(b.pool) && len(b.each) == 0 && b.limit == 0
+	b.plain = e == Executor(b.pool) && len(b.each) == 0
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
 	b.watch = watch{done: b.ctx.Done(), batch: b, refs: 1, shared: true}
 	b.watch.stop = context.AfterFunc(b.ctx, func() { b.pool.expire(&b.watch) })
@@ -181,8 +181,7 @@ func (b *batch) wait() {
 func (b *batch) reached() bool {
 	if p := b.pool; p.stream.watch == &b.watch {
 		p.put.Lock()
-		b.inFlight, p.stream.added = b.inFlight+p.stream.added, 0
-		if b.inFlight == 0 {
+		if p.stream.count(); b.inFlight == 0 {
 			p.endStream()
 		}
 		p.put.Unlock()

@@ -86,6 +86,7 @@ func (p *Pool) endWait(t *task) {
 func (p *Pool) doom(t *task, err *notRunError) {
 	p.endWait(t)
 	t.stage, t.outcome = doomed, canceled
+	p.dropping++
 	if err != nil {
 		t.err = err
 	}
@@ -181,6 +182,8 @@ func (p *Pool) finishRecord(t *task) {
 	p.ended[t.outcome]++
 	if t.stage == started {
 		p.active--
+	} else {
+		p.dropping--
 	}
 	if c := t.run; c != nil {
 		if f := c.frame; f.node.Linked() {

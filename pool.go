@@ -94,6 +94,7 @@ type Pool struct {
 	outstaying bool // a parked worker has outstayed its keep-alive for tasks that cannot start yet
 	largest    int
 	exempt     int               // queued tasks that do not count against the capacity
+	dropping   int               // doomed tasks that have not finished; each may yet pass a slot to a task that needs a worker
 	rejected   uint64            // submits that returned an error
 	holds      int               // callbacks outside any task that termination waits for
 	series     int               // series whose future has not resolved
@@ -292,8 +293,10 @@ func (p *Pool) admit(r *request) error {
 // and line. It returns nil if the task is accepted, and otherwise the list on
 // which to wait for the room that it lacks. It needs both locks.
 func (p *Pool) offer(r *request) *waitList {
-	if r.batch != nil && !r.batch.seat(r) {
-		return &r.batch.noSeat
+	if r.batch != nil {
+		if p.stream.count(); !r.batch.seat(r) {
+			return &r.batch.noSeat
+		}
 	}
 	if ln := r.line; ln != nil && !ln.slotFree() {
 		if !ln.hasRoom() && !r.overflow {

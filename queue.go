@@ -132,6 +132,7 @@ func (p *Pool) settle() {
 	if p.streamOver {
 		p.endStream()
 	}
+	p.stream.count()
 	queued := p.queued()
 	if queued > 0 {
 		if p.ctl.Load().Workers() < p.max {
@@ -143,7 +144,7 @@ func (p *Pool) settle() {
 			}
 		}
 	}
-	if p.outstaying && p.src.demand(queued) < p.free() {
+	if p.outstaying && p.dropping == 0 && p.src.demand(queued) < p.free() {
 		p.outstaying = false
 		p.wakeWorkers()
 	}

@@ -36,14 +36,15 @@ type watch struct {
 type stream struct {
 	ctx   context.Context // guarded by both; nil if == might panic on it
 	watch *watch          // guarded by both; nil if there is no stream
-	added int             // guarded by put: tasks that took the fast path
+	added int             // guarded by put: tasks that took the fast path since count
+	seats int             // guarded by put: how high added may go, for a batch with a limit
 	from  fifo.Mark[task] // guarded by both: where the stream began
 }
 
 // add makes r's task part of the stream, and reports true, if it has the stream's watch. It needs put.
 func (s *stream) add(r *request) bool {
 	w := s.watch
-	if w == nil || w.batch != r.batch || r.batch == nil && w.done != r.done || closed(w.done) {
+	if w == nil || w.batch != r.batch || r.batch == nil && w.done != r.done || s.added == s.seats || closed(w.done) {
 		return false
 	}
 	if r.Ref != nil {
@@ -55,6 +56,21 @@ func (s *stream) add(r *request) bool {
 	return true
 }
 
+// count brings the stream's batch, if any, up to date, and renews the seats. It needs both locks.
+func (s *stream) count() {
+	if s.watch == nil {
+		return
+	}
+	s.seats = Unbounded
+	if b := s.watch.batch; b != nil {
+		b.inFlight += s.added
+		if b.limit > 0 {
+			s.seats = max(0, b.limit-b.inFlight) // none while a submitter waits for one
+		}
+	}
+	s.added = 0
+}
+
 // fill makes t the record of a task that the stream queued without one.
 func (s *stream) fill(t *task, p *Pool, fn func(context.Context) error) entry {
 	t.pool, t.ctx, t.body, t.watch, t.awaited = p, s.ctx, errorFunc(fn), s.watch, s.watch.batch != nil
@@ -64,7 +80,7 @@ func (s *stream) fill(t *task, p *Pool, fn func(context.Context) error) entry {
 // beginStream makes t's watch the stream's, if it has had a task before and may have more. It needs both locks.
 func (p *Pool) beginStream(t *task) {
 	w := t.watch
-	if b := w.batch; !w.shared || closed(w.done) || b != nil && (b.limit > 0 || !b.waiters.Empty()) {
+	if b := w.batch; !w.shared || closed(w.done) || b != nil && !b.waiters.Empty() {
 		return
 	}
 	w.refs++
@@ -78,10 +94,11 @@ func (p *Pool) beginStream(t *task) {
 // endStream needs both locks.
 func (p *Pool) endStream() {
 	p.streamOver = false
-	s := p.stream
-	if s.watch == nil {
+	if p.stream.watch == nil {
 		return
 	}
+	p.stream.count()
+	s := p.stream
 	p.stream = stream{}
 	for slot := range p.fifo.From(s.from) {
 		if slot.Call != nil {
@@ -91,9 +108,6 @@ func (p *Pool) endStream() {
 		if t := slot.Ref; t != nil && t.watch == s.watch && t.node == nil {
 			s.watch.add(t)
 		}
-	}
-	if b := s.watch.batch; b != nil {
-		b.inFlight += s.added
 	}
 	p.unwatch(s.watch)
 }
