@@ -47,7 +47,7 @@ type batch struct {
 	executor Executor
 	pool     *Pool
 	ctx      context.Context
-	cancel   context.CancelCauseFunc
+	endCtx   context.CancelCauseFunc
 	onError  func(error) // if set, told of each failure and refusal while that is still in flight
 	plain    bool        // its tasks go to pool as they are
 	collects bool        // finished is kept
@@ -85,10 +85,19 @@ func newBatch(ctx context.Context, e Executor, opts []BatchOption) (*batch, erro
 		return nil, err
 	}
 	b.plain = e == Executor(b.pool) && len(b.each) == 0
-	b.ctx, b.cancel = context.WithCancelCause(ctx)
+	b.ctx, b.endCtx = context.WithCancelCause(ctx)
 	b.watch = watch{done: b.ctx.Done(), batch: b, refs: 1, shared: true}
 	b.watch.stop = context.AfterFunc(b.ctx, func() { b.pool.expire(&b.watch) })
 	return b, nil
+}
+
+// cancel ends the batch's context. If a task failed because ShutdownNow reached it
+// first, the others must still see ShutdownNow's cause, and not that failure.
+func (b *batch) cancel(cause error) {
+	if b.pool.State() >= StateStop {
+		cause = ErrShutdown
+	}
+	b.endCtx(cause)
 }
 
 // batch returns the batch of an unresolved task, or nil.

@@ -102,7 +102,11 @@ func (q *delayQueue) push(e entry) {
 	if t.seriesOf() != nil {
 		q.armed++
 	}
-	if key := q.key(t); key > q.now+farAhead && q.orderAt() > q.now {
+	key := q.key(t)
+	if key > q.now+farAhead && key-orderAhead < q.orderAt() {
+		q.now = q.pool.now() // a near task that passed for far would have all the deferred ones ordered at once
+	}
+	if key > q.now+farAhead && q.orderAt() > q.now {
 		q.heap.Defer(t, int64(key))
 	} else {
 		q.heap.Push(t, int64(key))

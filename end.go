@@ -110,7 +110,7 @@ func (p *Pool) withdraw(t *task) {
 func (p *Pool) drop(t *task, err *notRunError) {
 	p.withdraw(t)
 	p.doom(t, err)
-	if t.x == nil && t.awaited && t.batch() == nil && len(p.hooks) == 0 {
+	if t.x == nil && t.batch() == nil && !t.callsBack() {
 		p.finish(t) // there is nobody to report to
 		p.unlockEased(true)
 		return
@@ -127,6 +127,25 @@ func (p *Pool) conclude(t *task) {
 		p.unlock()
 	}()
 	p.perform(t)
+}
+
+// concludeAll concludes doomed tasks in order, but first those that call nobody
+// back, so that no slow callback holds up their futures.
+func (p *Pool) concludeAll(tasks []*task) {
+	var rest []*task
+	for _, t := range tasks {
+		if t.callsBack() {
+			rest = append(rest, t)
+		} else {
+			p.conclude(t)
+		}
+	}
+	each(rest, p.conclude)
+}
+
+// callsBack reports whether the drop of t calls a hook, OnDone or the error handler.
+func (t *task) callsBack() bool {
+	return len(t.pool.hooks) > 0 || !t.awaited && !t.handedBack || t.x != nil && (t.x.onDone != nil || t.x.series != nil)
 }
 
 // report tells a task's outcome to its batch, the error handler, the hooks, and

@@ -311,3 +311,18 @@ func TestANestedWaitIsNotHeldUpByAnOutsideGoThatWaitsForRoom(t *testing.T) {
 		})
 	}
 }
+
+func TestAfterShutdownNowAGroupCancelsWithItsCauseWhicheverTaskFailsFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var groupCtx context.Context
+		p := fixedPool(t, 1, executor.WithHooks(executor.Hooks{
+			AfterExecute: func(_ context.Context, task executor.Task, _ executor.Outcome) { groupCtx = task.Context() },
+		}))
+		g := executor.NewGroup(t.Context(), p)
+		require.NoError(t, g.Go(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
+		synctest.Wait()
+		p.ShutdownNow()
+		require.ErrorIs(t, g.Wait(), context.Canceled)
+		assert.Equal(t, executor.ErrShutdown, context.Cause(groupCtx))
+	})
+}

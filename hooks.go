@@ -21,6 +21,7 @@ type Hooks struct {
 	// It gets the context that the task ran with, which has ended by then.
 	AfterExecute func(context.Context, Task, Outcome)
 	// Dropped runs once for each accepted task that never started, before its future resolves.
+	// Tasks that are dropped together take turns, so it must not wait for another's future.
 	Dropped func(Task, error)
 	// Terminated runs once, in StateTidying.
 	Terminated func()

@@ -59,7 +59,7 @@ func (p *Pool) shutdown(unwanted func() []*task) {
 		p.doom(t, errStopped)
 	}
 	p.unlock()
-	each(tasks, p.conclude)
+	p.concludeAll(tasks)
 }
 
 // advanceTo moves to Shutdown or Stop, and reports whether that was a change. It needs both locks.
@@ -115,7 +115,7 @@ func (p *Pool) stopNow(handBack bool) (handles []Task) {
 		interrupt()
 	}
 	p.cancel(ErrShutdown)
-	each(tasks, p.conclude)
+	p.concludeAll(tasks)
 	return handles
 }
 

@@ -73,7 +73,9 @@ func (p *Pool) perform(t *task) {
 	t.outcome, t.err = panicked, ErrGoexit // unless the body returns or panics
 	defer func() {
 		if c != nil {
-			c.close()
+			if c.close(); t.detached() {
+				shed(c.parent)
+			}
 		}
 		callIfSet(stopClock)
 		var o Outcome
@@ -111,10 +113,13 @@ func (x *extras) begin(ctx context.Context) (context.Context, context.CancelFunc
 		x.series.begin()
 	}
 	if x.detached {
-		ctx = context.WithoutCancel(ctx)
+		d := new(detachedContext)
+		d.take(ctx)
+		ctx = d
 	}
 	if x.timeout > 0 {
-		return context.WithTimeout(ctx, x.timeout)
+		timed, stop := context.WithTimeout(ctx, x.timeout)
+		return &timedContext{timed, ctx}, stop
 	}
 	return ctx, nil
 }

@@ -87,7 +87,8 @@ func positive(what string, d time.Duration) error {
 }
 
 // Detached lets the task outlive its submitter's context, which then bounds only
-// the wait for admission. The task keeps the context's values.
+// the wait for admission. The task keeps the context's values, so in an endless
+// chain of tasks that each add some, submit with a fresh context now and then.
 func Detached() TaskOption {
 	return func(o *taskOptions) error { o.detached = true; return nil }
 }
@@ -100,6 +101,7 @@ func OnFull(policy RejectPolicy) TaskOption {
 // OnDone has fn called once with the task's error, if the submit returned nil:
 // whether the task ran or was dropped, and before its future resolves. A series
 // calls it when it ends. If it is given several times, all are called, in order.
+// Tasks that are dropped together take turns, so fn must not wait for another's future.
 func OnDone(fn func(error)) TaskOption {
 	return func(o *taskOptions) error {
 		if fn == nil {

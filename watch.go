@@ -132,5 +132,5 @@ func (p *Pool) expire(w *watch) {
 		p.doom(t, nil)
 	}
 	p.unlock()
-	each(tasks, p.conclude)
+	p.concludeAll(tasks)
 }

@@ -68,7 +68,9 @@ func (t *Task[T]) run(w *Worker) {
 // Join returns the task's result once its function has ended, or passes on its
 // panic or Goexit. It does not wait for tasks that the function forked and left unjoined.
 //
-// Any task may join any other, any number of times; w is the worker of the one that joins.
+// w is the worker of the task that joins. A task may join, any number of times, any
+// task that would have ended by then if Fork were a plain call. Joining an ancestor,
+// or a task that waits for one, can deadlock.
 func (t *Task[T]) Join(w *Worker) T {
 	if !t.task.ended() {
 		w.await(&t.task)

@@ -95,10 +95,15 @@ func (h *Heap[T]) Remove(i int) {
 	}
 }
 
-// Rekey changes the key of the value at index i. Among equal keys it keeps its order of arrival.
+// Rekey changes the key of the value at index i. Among equal keys it keeps its
+// order of arrival. A deferred value whose key falls below the floor is ordered.
 func (h *Heap[T]) Rekey(i int, key int64) {
 	if i < 0 {
-		h.deferred.at(-i).key, h.floor = key, min(h.floor, key)
+		h.deferred.at(-i).key = key
+		if s := *h.deferred.at(-i); key < h.floor {
+			h.Remove(i)
+			h.up(h.ordered.grow(), s)
+		}
 		return
 	}
 	s := *h.ordered.at(i)
