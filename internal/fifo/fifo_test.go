@@ -188,6 +188,53 @@ func TestRefreshUpToShowsTheFrontThatManySlotsAtMost(t *testing.T) {
 	}
 }
 
+func TestRefreshUpToHidesNoItemForGoodAndNoneFromFrom(t *testing.T) {
+	random := seeded.Rand(t)
+	q := newQueue()
+	// The ids from front up to next are in slots, of which those below visible can be seen.
+	// Too few are removed for the queue to be compacted, so an item keeps its slot.
+	var values []*value
+	removed := map[int]bool{}
+	front, visible := 0, 0
+	skipHoles := func() {
+		for front < visible && removed[front] {
+			front++
+		}
+	}
+	for step := range 20_000 {
+		next := len(values)
+		switch n := random.IntN(100); {
+		case n < []int{60, 10}[step/1000%2]:
+			values = append(values, q.push(next, random.IntN(4) == 0))
+		case n < 90:
+			skipHoles()
+			id, ok := q.pop()
+			if require.Equal(t, front < visible, ok); ok {
+				require.Equal(t, front, id)
+				front++
+			}
+		case n < 98:
+			slots := random.IntN(1 << random.IntN(9))
+			q.RefreshUpTo(slots)
+			visible = min(next, front+slots)
+		case n == 98 && front < next:
+			if id := front + random.IntN(next-front); values[id] != nil && !removed[id] {
+				q.Remove(values[id].slot)
+				removed[id], visible = true, next
+				skipHoles()
+			}
+		default:
+			want := []int{}
+			for id := front; id < next; id++ {
+				if !removed[id] {
+					want = append(want, id)
+				}
+			}
+			require.Equal(t, want, q.idsFrom(fifo.Mark[value]{}))
+		}
+	}
+}
+
 func TestFromStopsWhenItsLoopDoes(t *testing.T) {
 	q := newQueue()
 	q.push(1, false)

@@ -163,13 +163,21 @@ func TestTakeBulkTakesInOrderIfTheValuesAreAGoodPartOfAll(t *testing.T) {
 			p.ordered = append(p.ordered, v)
 		}
 		slices.SortFunc(p.ordered, compare)
+		for i := range random.IntN(4) { // these stay, whatever their keys
+			v := &value{key: draw(random), arrival: size + i}
+			p.Defer(v, v.key)
+			p.file(v)
+		}
 		limit, accept := draw(random), random.IntN(2*size+1)
-		due := p.upTo(limit)
+		due, all := p.upTo(limit), p.ordered
 		p.TakeBulk(limit, p.taker(t, accept))
 		if taken := size - len(p.ordered); taken > 0 || due >= size/2 {
 			require.Equal(t, min(due, accept), taken)
 		}
 		p.check(t, true)
+		for i, v := range all {
+			require.Equal(t, i >= size-len(p.ordered), p.Holds(v.index, v))
+		}
 		for len(p.ordered) > 0 { // each index is still right
 			p.Remove(p.unfile(random.IntN(len(p.ordered))).index)
 			p.check(t, false)
