@@ -255,6 +255,28 @@ func TestShutdownNowEndsMapAndHandsBackItsItems(t *testing.T) {
 	})
 }
 
+func TestRunningAnItemThatWasHandedBackChangesNoResultOfMap(t *testing.T) {
+	onBothMaps(t, func(t *testing.T, mapper intMapper) {
+		synctest.Test(t, func(t *testing.T) {
+			p := fixedPool(t, 1)
+			holdWorkers(t, p, 1)
+			var values []int
+			ended := inBackground(func() error {
+				for v := range mapper(t.Context(), p, below(3), func(context.Context, int) (int, error) { return 7, nil }, executor.ContinueOnError()) {
+					values = append(values, v)
+					time.Sleep(time.Second)
+				}
+				return nil
+			})
+			for _, task := range p.ShutdownNow() {
+				require.NoError(t, task.Run(t.Context()))
+			}
+			require.NoError(t, <-ended)
+			require.Equal(t, []int{0, 0, 0}, values)
+		})
+	})
+}
+
 func TestMapYieldsOneErrorForBadInputAndNothingForNoInput(t *testing.T) {
 	onBothMaps(t, func(t *testing.T, mapper intMapper) {
 		p, ctx := fixedPool(t, 1), t.Context()

@@ -140,3 +140,12 @@ func TestCancelledTasksBehindOneThatStaysTakeNoMemory(t *testing.T) {
 		assert.Less(t, heapInUse()-before, int64(memorySlack))
 	})
 }
+
+func TestTasksThatRanOnTheirCallerTakeNoMemory(t *testing.T) {
+	p, _, _ := saturatedPool(t, executor.WithRejectPolicy(executor.CallerRuns))
+	before := heapInUse()
+	for range 5000 {
+		require.NoError(t, p.ExecuteContext(t.Context(), noop))
+	}
+	assert.Less(t, heapInUse()-before, int64(memorySlack))
+}

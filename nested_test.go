@@ -523,3 +523,32 @@ func TestAStormOfNestedWaitsOnTinyPoolsNeverDeadlocks(t *testing.T) {
 		})
 	}
 }
+
+func TestAWorkerWhoseLoanOutlastsItsTaskTakesNothingFromABacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, w := fixedPool(t, 1), newStopwatch()
+		release := holdWorkers(t, p, 1)
+		var lent *executor.Future[struct{}]
+		accepted(t, p, func(ctx context.Context) error {
+			inBackground(func() error { return refusal(lent.Get(ctx)) })
+			return nil
+		})
+		next := accepted(t, p, w.task())
+		lent = accepted(t, p, w.task(time.Second))
+		release()
+		require.NoError(t, awaitErr(next))
+		require.Equal(t, times(time.Second, 0, 1), w.all())
+	})
+}
+
+func TestANestedWaitForASeriesRunsTheRunThatIsArmedWhileItSleeps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := timerPool(t, 2), newStopwatch()
+		want := times(time.Second, 1, 10)
+		series := granted(s.ScheduleOn(t.Context(), onlyAfter(want...), w.task(3*time.Second)))
+		waiting := granted(s.Schedule(t.Context(), 2*time.Second, func(ctx context.Context) error { return refusal(series.Get(ctx)) }))
+		granted(s.Schedule(t.Context(), 3*time.Second, taking(time.Hour)))
+		require.NoError(t, refusal(waiting.Get(t.Context())))
+		require.Equal(t, want, w.all())
+	})
+}

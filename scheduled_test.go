@@ -582,3 +582,48 @@ func TestABacklogOfDueTimersKeepsItsOrderAndCanStillBeCancelledOrReset(t *testin
 		require.Equal(t, append(want, 2000), got.all())
 	})
 }
+
+func TestAFarTimerIsOnTimeAheadOfAFartherOneThatHasWaitedLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := timerPool(t, 1), newStopwatch()
+		granted(s.Schedule(t.Context(), time.Hour, w.task()))
+		for range 3 {
+			granted(s.Schedule(t.Context(), time.Minute, w.task()))
+			elapse(2 * time.Minute)
+		}
+		elapse(time.Hour)
+		require.Equal(t, times(time.Minute, 1, 3, 5, 60), w.all())
+	})
+}
+
+func TestABacklogOfDueTimersTakesNoneAlongThatIsNotDue(t *testing.T) {
+	for _, n := range []int{3, 3000} {
+		synctest.Test(t, func(t *testing.T) {
+			s, w := timerPool(t, 1), newStopwatch()
+			granted(s.Schedule(t.Context(), time.Second+1, w.task()))
+			for range n {
+				granted(s.Schedule(t.Context(), time.Second, noop))
+			}
+			elapse(time.Minute)
+			require.Equal(t, []time.Duration{time.Second + 1}, w.all(), "behind %d", n)
+		})
+	}
+}
+
+func TestATimerThatIsResetFromOneBacklogIntoAnotherCanBeCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := timerPool(t, 1), newStopwatch()
+		for _, d := range times(time.Second, 1, 10) {
+			granted(s.Schedule(t.Context(), d, w.task(2*time.Second, 2*time.Second)))
+		}
+		f := granted(s.Schedule(t.Context(), time.Second, forbidden(t)))
+		elapse(2 * time.Second)
+		require.True(t, f.Reset(8*time.Second))
+		granted(s.Schedule(t.Context(), 8*time.Second, w.task()))
+		elapse(9 * time.Second)
+		require.True(t, f.Cancel())
+		elapse(time.Minute)
+		require.Equal(t, times(time.Second, 1, 10, 12), w.all())
+		require.EqualValues(t, 1, requireAllEnded(t, s).Canceled)
+	})
+}

@@ -56,6 +56,7 @@ func TestFixedRateKeepsItsGrid(t *testing.T) {
 		"runs that take time do not shift it":    {times(time.Second, 3, 9, 10), times(time.Second, 1, 11, 21, 31, 41, 51), nil},
 		"an overrun runs once and skips":         {times(time.Second, 35), times(time.Second, 1, 36, 41, 51), nil},
 		"overruns in a row never overlap":        {times(time.Second, 15, 15, 15), times(time.Second, 1, 16, 31, 46, 51), nil},
+		"MaxWait counts from the last tick lost": {times(time.Second, 35), times(time.Second, 1, 36, 41, 51), []executor.TaskOption{executor.MaxWait(6 * time.Second)}},
 		"CatchUp replays the ticks that it lost": {times(time.Second, 35), times(time.Second, 1, 36, 36, 36, 41, 51), catchUp},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -407,4 +408,53 @@ func TestTerminationWaitsForTheOnDoneOfASeriesHoweverThatEnds(t *testing.T) {
 			require.ErrorIs(t, log.errs.all()[0], executor.ErrGoexit)
 		})
 	}
+}
+
+func TestAStallShorterThanThePeriodCostsAJitteredSeriesNoRun(t *testing.T) {
+	const period = 10 * time.Second
+	jitter := executor.Jitter(9 * time.Second)
+	check := func(t *testing.T, s *executor.ScheduledPool, w *stopwatch, f seriesFuture) {
+		for range 200 {
+			s.Pause()
+			elapse(f.Delay() + 5*time.Second)
+			s.Resume()
+			synctest.Wait()
+		}
+		require.InDelta(t, int(w.elapsed()/period), len(w.all()), 1)
+	}
+	inBubble(t, "fixed rate", func(t *testing.T) {
+		s, w := timerPool(t, 1), newStopwatch()
+		check(t, s, w, granted(s.ScheduleAtFixedRate(t.Context(), period, period, w.task(), jitter)))
+	})
+	inBubble(t, "calendar", func(t *testing.T) {
+		s, w := timerPool(t, 1), newStopwatch()
+		check(t, s, w, granted(s.ScheduleOn(t.Context(), onMultiplesOf(period), w.task(), jitter)))
+	})
+}
+
+func TestTheNextRunOfASeriesGoesAheadOfABacklogThatWasDueLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := timerPool(t, 1)
+		var order recorder[string]
+		s.Pause()
+		granted(s.ScheduleAtFixedRate(t.Context(), time.Second, 10*time.Second, noting(&order, "run"), executor.CatchUp()))
+		for range 2 {
+			granted(s.Schedule(t.Context(), 15*time.Second, noting(&order, "once")))
+		}
+		elapse(25 * time.Second)
+		s.Resume()
+		synctest.Wait()
+		require.Equal(t, []string{"run", "run", "once", "once", "run"}, order.all())
+	})
+}
+
+func TestShutdownEndsASeriesWhoseRunIsDueBehindAnotherTask(t *testing.T) {
+	onEachSeries(t, func(t *testing.T, start everyTen) {
+		s := timerPool(t, 1)
+		granted(s.Schedule(t.Context(), 10*time.Second, taking(time.Hour)))
+		f := granted(start(t.Context(), s, forbidden(t)))
+		elapse(time.Minute)
+		s.Shutdown()
+		requireNeverRan(t, errorNow(t, f), executor.ErrShutdown)
+	})
 }

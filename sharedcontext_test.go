@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -129,5 +130,98 @@ func TestASharedContextIsCollectedOnceItsTasksHaveRun(t *testing.T) {
 		require.Equal(t, 1, held.reachable())
 		release()
 		assert.Zero(t, held.reachable())
+	})
+}
+
+func TestASharedContextIsCollectedWhileItsWorkerIsBusyWithALaterTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var held payloads
+		p, _, release := queueUnder(context.WithValue(t.Context(), valueKey{}, held.next()), t, 10)
+		require.NoError(t, p.Execute(func() { <-p.Context().Done() }))
+		release()
+		assert.Zero(t, held.reachable())
+		assert.Equal(t, 1, p.Stats().Active)
+	})
+}
+
+func TestASharedContextIsCollectedOnceItsTasksAreCancelledWhileTheWorkersStayBusy(t *testing.T) {
+	for _, how := range []string{"oldest first", "newest first", "by the context"} {
+		t.Run(how, func(t *testing.T) {
+			forEachQueue(t, 64, func(t *testing.T, queue executor.Option) {
+				p := fixedPool(t, 2, queue)
+				holdWorkers(t, p, 2)
+				var held payloads
+				parent, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				ctx := context.WithValue(parent, valueKey{}, held.next())
+				futures := make([]*executor.Future[struct{}], 10)
+				for i := range futures {
+					futures[i] = granted(p.Submit(ctx, forbidden(t)))
+				}
+				require.Equal(t, 1, held.reachable())
+				switch how {
+				case "newest first":
+					slices.Reverse(futures)
+				case "by the context":
+					cancel()
+					synctest.Wait()
+				}
+				for _, f := range futures {
+					require.Equal(t, how != "by the context", f.Cancel())
+				}
+				clear(futures) // a custom order has seen each Task, whose Context lasts as long as its future
+				assert.Zero(t, held.reachable())
+				assert.Equal(t, 2, p.Stats().Active)
+			})
+		})
+	}
+}
+
+func TestGroupsThatShareABusyPoolKeepTheirOwnTasks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, ran := fixedPool(t, 1), new(recorder[int])
+		release := holdWorkers(t, p, 1)
+		ctx, cancel := context.WithCancel(t.Context())
+		dropped, kept := executor.NewGroup(ctx, p), executor.NewGroup(t.Context(), p)
+		for i := range 3 {
+			require.NoError(t, dropped.Go(t.Context(), forbidden(t)))
+			require.NoError(t, kept.Go(t.Context(), adding(ran, i)))
+		}
+		cancel()
+		require.ErrorIs(t, dropped.Wait(), context.Canceled)
+		release()
+		require.NoError(t, kept.Wait())
+		assert.Equal(t, []int{0, 1, 2}, ran.all())
+	})
+}
+
+func TestMaxInFlightHoldsOnABusyPoolWithRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := fixedPool(t, 1)
+		release := holdWorkers(t, p, 1)
+		g := executor.NewGroup(t.Context(), p, executor.MaxInFlight(3))
+		for range 3 {
+			require.NoError(t, g.Go(t.Context(), noop))
+		}
+		fourth := goCall(func() error { return g.Go(t.Context(), noop) })
+		assert.Empty(t, fourth)
+		release()
+		require.NoError(t, <-fourth)
+		require.NoError(t, g.Wait())
+	})
+}
+
+func TestADetachedTaskOfAGroupStaysQueuedWhenTheGroupsContextEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := fixedPool(t, 1)
+		release := holdWorkers(t, p, 1)
+		ctx, cancel := context.WithCancel(t.Context())
+		g := executor.NewGroup(ctx, p)
+		require.NoError(t, g.Go(t.Context(), taking(time.Second), executor.Detached()))
+		cancel()
+		synctest.Wait()
+		assert.Equal(t, 1, p.Stats().Queued)
+		release()
+		require.NoError(t, g.Wait())
 	})
 }
