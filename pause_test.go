@@ -127,3 +127,17 @@ func TestTimersThatFallDueInAPauseRunOnceAtResumeAndLaterOnesOnTime(t *testing.T
 		require.Equal(t, times(time.Second, 0, 45, 45, 47, 50), w.all())
 	})
 }
+
+func TestAWorkerThatWaitsOutAPauseStaysWhileASlotPassesFromACancelledTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := fixedPool(t, 1, executor.WithCoreTimeout(true), executor.WithKeepAlive(time.Second))
+		l := bulkheadOn(t, p, 1, 1)
+		p.Pause()
+		first := accepted(t, l, forbidden(t), executor.OnDone(func(error) { time.Sleep(time.Minute) }))
+		accepted(t, l, forbidden(t))
+		elapse(time.Minute)
+		go first.Cancel()
+		require.Equal(t, 1, workersAfter(p, 30*time.Second))
+		require.Equal(t, 1, workersAfter(p, time.Hour))
+	})
+}

@@ -627,3 +627,26 @@ func TestATimerThatIsResetFromOneBacklogIntoAnotherCanBeCancelled(t *testing.T) 
 		require.EqualValues(t, 1, requireAllEnded(t, s).Canceled)
 	})
 }
+
+func TestATimerWhoseContextCannotEndMeetsTheCapacityAndShutdownLikeAnyOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, ctx := timerPool(t, 1, executor.WithQueueCap(1)), context.Background()
+		holdWorkers(t, s, 1)
+		granted(s.Schedule(ctx, time.Hour, forbidden(t)))
+		require.ErrorIs(t, refusal(s.Schedule(ctx, time.Hour, forbidden(t))), executor.ErrFull)
+		s.Shutdown()
+		require.ErrorIs(t, refusal(s.Schedule(ctx, time.Hour, forbidden(t))), executor.ErrShutdown)
+	})
+}
+
+func TestTheOnlyWorkerRetiresOnceTheTimerForWhichItOutstayedIsCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := timerPool(t, 1, executor.WithCoreTimeout(true), executor.WithKeepAlive(time.Second))
+		f := granted(s.Schedule(context.Background(), time.Hour, forbidden(t)))
+		elapse(time.Minute)
+		require.Equal(t, 1, s.Stats().Workers)
+		f.Cancel()
+		synctest.Wait()
+		require.Zero(t, s.Stats().Workers)
+	})
+}

@@ -227,6 +227,7 @@ func TestASeriesEndsAtOnceIfItsContextEndsWhileItIsBeingRearmed(t *testing.T) {
 		s, w := timerPool(t, 1), newStopwatch()
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
+		granted(s.Schedule(ctx, longestDelay, forbidden(t))) // a context with several tasks stays watched between runs
 		f := granted(s.ScheduleOn(ctx, calendarFunc(func(from time.Time) time.Time {
 			if len(w.all()) == 3 {
 				cancel()
@@ -236,5 +237,20 @@ func TestASeriesEndsAtOnceIfItsContextEndsWhileItIsBeingRearmed(t *testing.T) {
 		}), w.task()))
 		elapse(3*time.Hour + time.Second)
 		requireEndedAfterRunning(t, f, context.Canceled)
+	})
+}
+
+func TestGoIsRefusedFromTheMomentThatTheGroupsContextEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := fixedPool(t, 1)
+		holdWorkers(t, p, 1)
+		for range 20 {
+			ctx, cancel := context.WithCancel(t.Context())
+			g := executor.NewGroup(ctx, p)
+			require.NoError(t, g.Go(t.Context(), forbidden(t)))
+			cancel()
+			require.ErrorIs(t, g.Go(t.Context(), forbidden(t)), context.Canceled)
+			require.ErrorIs(t, g.Wait(), context.Canceled)
+		}
 	})
 }
