@@ -262,7 +262,8 @@ func TestRunningAnItemThatWasHandedBackChangesNoResultOfMap(t *testing.T) {
 			holdWorkers(t, p, 1)
 			var values []int
 			ended := inBackground(func() error {
-				for v := range mapper(t.Context(), p, below(3), func(context.Context, int) (int, error) { return 7, nil }, executor.ContinueOnError()) {
+				for v, err := range mapper(t.Context(), p, below(3), func(context.Context, int) (int, error) { return 7, nil }, executor.ContinueOnError()) {
+					assert.ErrorIs(t, err, executor.ErrNotRun)
 					values = append(values, v)
 					time.Sleep(time.Second)
 				}
