@@ -3,7 +3,6 @@ package executor_test
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -238,13 +237,4 @@ func requireAllEnded(t *testing.T, p owner) executor.Stats {
 	require.Zero(t, s.Active)
 	require.Zero(t, s.Blocked)
 	return s
-}
-
-// reachableBytes returns the size of the heap without its garbage or what sync.Pools hold.
-func reachableBytes() int64 {
-	runtime.GC()
-	runtime.GC()
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }

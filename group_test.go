@@ -281,12 +281,12 @@ func TestALongLivedGroupForgetsItsFinishedTasks(t *testing.T) {
 	const n = 100_000
 	p := fixedPool(t, 2)
 	g := executor.NewGroup(t.Context(), p)
-	before := reachableBytes()
+	before := heapInUse()
 	for range n {
 		require.NoError(t, g.Go(t.Context(), noop))
 	}
 	require.NoError(t, p.AwaitIdle(t.Context()))
-	require.Less(t, reachableBytes()-before, int64(n), "under a byte for each")
+	require.Less(t, heapInUse()-before, int64(n), "under a byte for each")
 	require.NoError(t, g.Wait())
 }
 

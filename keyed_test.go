@@ -345,7 +345,7 @@ func TestAKeyWithNoTasksCostsNoMemory(t *testing.T) {
 	k := keysOn[int](t, p, 1, 1)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	before := reachableBytes()
+	before := heapInUse()
 	p.Pause() // so that all the keys are in use at once
 	for key := range n {
 		require.NoError(t, k.For(key).Execute(func() {}))
@@ -354,7 +354,7 @@ func TestAKeyWithNoTasksCostsNoMemory(t *testing.T) {
 	}
 	p.Resume()
 	require.NoError(t, p.AwaitIdle(t.Context()))
-	require.Less(t, reachableBytes()-before, int64(4*n), "under a pointer for each key")
+	require.Less(t, heapInUse()-before, int64(4*n), "under a pointer for each key")
 	runtime.KeepAlive(k)
 }
 

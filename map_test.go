@@ -303,11 +303,11 @@ func TestTheMemoryOfMapStaysFlat(t *testing.T) {
 	const n = 100_000
 	onBothMaps(t, func(t *testing.T, mapper intMapper) {
 		p, yielded := fixedPool(t, 2), 0
-		before := reachableBytes()
+		before := heapInUse()
 		for _, err := range mapper(t.Context(), p, counting(new(int)), echo) {
 			require.NoError(t, err)
 			if yielded++; yielded == n {
-				require.Less(t, reachableBytes()-before, int64(4*n), "under a pointer for each item")
+				require.Less(t, heapInUse()-before, int64(4*n), "under a pointer for each item")
 				break
 			}
 		}

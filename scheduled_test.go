@@ -469,27 +469,27 @@ func TestAPendingTimerHoldsAtMost200BytesAndACancelledOneNone(t *testing.T) {
 	const n = 50_000
 	s := timerPool(t, 1)
 	futures := make([]*executor.ScheduledFuture[struct{}], n)
-	before := reachableBytes()
+	before := heapInUse()
 	for i := range futures {
 		futures[i] = granted(s.Schedule(t.Context(), 10*time.Minute, noop))
 	}
-	require.LessOrEqual(t, (reachableBytes()-before)/n, int64(200))
+	require.LessOrEqual(t, (heapInUse()-before)/n, int64(200))
 	for _, f := range futures {
 		f.Cancel()
 	}
 	clear(futures)
-	require.Less(t, reachableBytes()-before, int64(n), "under a byte for each")
+	require.Less(t, heapInUse()-before, int64(n), "under a byte for each")
 	runtime.KeepAlive(futures)
 }
 
 func TestSchedulingAndCancellingLeavesMemoryFlatAndTheQueueEmpty(t *testing.T) {
 	const n = 100_000
 	s := timerPool(t, 2)
-	before := reachableBytes()
+	before := heapInUse()
 	for range n {
 		granted(s.Schedule(t.Context(), 10*time.Minute, noop)).Cancel()
 	}
-	require.Less(t, reachableBytes()-before, int64(n), "under a byte for each")
+	require.Less(t, heapInUse()-before, int64(n), "under a byte for each")
 	require.EqualValues(t, n, requireAllEnded(t, s).Canceled)
 }
 
