@@ -48,11 +48,11 @@ func init() {
 	}})
 
 	// This suite runs last: the runtime keeps its timer heap at full size for good.
-	const pendingNote = "The same pair, from one round. The ceiling on its growth is that of log n."
+	const pendingNote = "The same pair, from three rounds. The ceiling on its growth is that of log n."
 	register(suite{rank: 110, title: "Timers by number pending", note: pendingNote, workloads: []workload{
 		{
 			name:      "timer/pending",
-			maxRounds: 1,
+			maxRounds: 3,
 			figures: []figure{
 				against("A pair, 10,000 pending", 0),
 				against("A pair, 1,000,000 pending", 0),
