@@ -56,6 +56,7 @@ func TestRenderAnswersWithThePictureWithOrWithoutThePool(t *testing.T) {
 	for _, s.noPool = range []bool{false, true} {
 		w := call(t.Context(), s.publicRoutes(), http.MethodGet, "/render?size=60")
 		require.Equal(t, http.StatusOK, w.Code)
+		assert.Equal(t, "image/png", w.Header().Get("Content-Type"))
 		img, err := png.Decode(w.Body)
 		require.NoError(t, err)
 		assert.Equal(t, 60, img.Bounds().Dx())
