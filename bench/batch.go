@@ -32,7 +32,7 @@ func groups(name, label string, opts ...executor.BatchOption) workload {
 	ctx := context.Background()
 	return workload{
 		name:    name,
-		figures: []figure{{label: label, unit: inNanoseconds, targets: []target{{bestLibrary, 1.5}}, headline: true}},
+		figures: []figure{charted(label, errgroupName)},
 		contenders: []contender{
 			{ours, false, func(s scale) []float64 {
 				p := warmExecutor(serviceWorkers)
@@ -46,7 +46,7 @@ func groups(name, label string, opts ...executor.BatchOption) workload {
 					return g.Wait()
 				})
 			}},
-			{"errgroup", true, func(s scale) []float64 {
+			{errgroupName, true, func(s scale) []float64 {
 				return timeGroup(s, func(n int, work func()) error {
 					g, _ := errgroup.WithContext(ctx)
 					g.SetLimit(serviceWorkers)
@@ -95,7 +95,7 @@ func timeGroup(s scale, group func(n int, work func()) error) []float64 {
 func orderedMap() workload {
 	return workload{
 		name:    "map/ordered",
-		figures: []figure{{label: "Ordered Map", unit: inNanoseconds, targets: []target{{"conc", 1.5}}, headline: true}},
+		figures: []figure{charted("Ordered Map", "")},
 		contenders: []contender{
 			{ours, false, func(s scale) []float64 {
 				p := warmExecutor(serviceWorkers)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,9 +27,13 @@ func TestEveryWorkloadRunsAndGivesEachFigure(t *testing.T) {
 					for _, e := range r.entries {
 						assert.False(t, math.IsNaN(e.median) || math.IsInf(e.median, 0), "%s: %s gave %v", r.label, e.name, e.median)
 					}
-					for _, target := range r.targets {
-						_, _, ok := r.ratio(target.against)
-						assert.True(t, ok, "%s: both %s and %s must run", r.label, ours, target.against)
+					assert.NotEmpty(t, r.cell(ours), r.label)
+					if r.baseline != "" {
+						assert.NotEmpty(t, r.cell(r.baseline), "%s: the baseline %s must run", r.label, r.baseline)
+					}
+					if r.headline {
+						_, ok := r.bar()
+						assert.True(t, ok, "%s: the chart needs a rival", r.label)
 					}
 				}
 			})
@@ -58,33 +63,58 @@ func TestContendersRotateAndTheWarmUpIsNotCounted(t *testing.T) {
 	}
 }
 
-func TestReportJudgesEachTargetAgainstItsRival(t *testing.T) {
+// rowOf returns a row of times. Those of "slow" and "fast" are libraries'.
+func rowOf(f figure, us, slow, fast, baseline float64) row {
+	return row{figure: f, entries: []entry{
+		{contender{name: ours}, us},
+		{contender{name: "slow", library: true}, slow},
+		{contender{name: "fast", library: true}, fast},
+		{contender{name: channel}, baseline},
+	}}
+}
+
+func TestSummaryNamesTheBestLibraryAndTheBaseline(t *testing.T) {
 	var out strings.Builder
-	report(&out, suite{title: "Title"}, []row{{
-		figure: figure{label: "Job", unit: inNanoseconds, atMost: 50, targets: []target{
-			{bestLibrary, 3}, {"channel", 1}, {"slow", 0}, {"absent", 1},
-		}},
-		entries: []entry{
-			{contender{name: ours}, 100},
-			{contender{name: "slow", library: true}, 2500},
-			{contender{name: "fast", library: true}, 300},
-			{contender{name: "channel"}, 90},
-		},
-	}})
+	report(&out, suite{title: "Title"}, []row{
+		rowOf(timed("Job", channel), 100, 2500, 300, 90),
+		rowOf(timed("Stall", channel), 1e7, 2e7, 3e7, 1300),
+		rowOf(timed("No baseline", ""), 100, 2500, 300, 90),
+		rowOf(bySize(channel, "Growth")[0], 1, 3, 2, 4),
+	}, false)
 	assert.Equal(t, `
 ## Title
 
-| Median | executor | slow | fast | channel |
-|---|--:|--:|--:|--:|
-| Job | 100 ns | 2.50 µs | 300 ns | 90.0 ns |
-
-| Rival ÷ executor | Rival | Measured | Target | Result |
-|---|--:|--:|--:|--:|
-| Job | best library (fast) | 3.00 | ≥ 3 | met |
-| Job | channel | 0.90 | ≥ 1 | **missed** |
-| Job | slow | 25.0 |  |  |
-| Job |  | 100 ns | ≤ 50.0 ns | **missed** |
+| Workload | executor | Best library | Ratio | Baseline | Ratio |
+|---|--:|--:|--:|--:|--:|
+| Job | 100 ns | fast: 300 ns | 3.00 | channel: 90.0 ns | 0.90 |
+| Stall | 10.0 ms | slow: 20.0 ms | 2.00 | channel: 1.30 µs | 0.00013 |
+| No baseline | 100 ns | fast: 300 ns | 3.00 |  |  |
+| Growth | 1.00× | fast: 2.00× |  | channel: 4.00× |  |
 `, out.String())
+}
+
+func TestRivalsThatRunWithoutUsAreShownInAGrid(t *testing.T) {
+	r := rowOf(timed("Job", channel), 100, 2500, 300, 90)
+	r.entries = r.entries[1:]
+	var out strings.Builder
+	report(&out, suite{title: "Title"}, []row{r}, false)
+	assert.Equal(t, `
+## Title
+
+| Median | slow | fast | channel |
+|---|--:|--:|--:|
+| Job | 2.50 µs | 300 ns | 90.0 ns |
+`, out.String())
+}
+
+func TestBarIsAgainstTheBestLibraryAndItsCaptionAddsTheBaseline(t *testing.T) {
+	r := rowOf(charted("Job", channel), 100, 2500, 300, 90)
+	b, _ := r.bar()
+	assert.Equal(t, bar{"Job", "3.00× fast (0.90× channel)", 3}, b)
+
+	r.entries = slices.Delete(r.entries, 1, 3)
+	b, _ = r.bar()
+	assert.Equal(t, bar{"Job", "0.90× channel", 0.9}, b)
 }
 
 func tinyConfig(workloads, contenders string) config {
@@ -94,10 +124,12 @@ func tinyConfig(workloads, contenders string) config {
 func TestFlagsChooseWhatIsPrintedAndDrawn(t *testing.T) {
 	cfg := tinyConfig("flood/1x2$", "executor|ants")
 	cfg.chart, cfg.profile = filepath.Join(t.TempDir(), "chart.svg"), filepath.Join(t.TempDir(), "cpu.prof")
+	cfg.grid = true
 	var out strings.Builder
 	require.NoError(t, run(cfg, &out, io.Discard))
 
 	assert.Contains(t, out.String(), "| Median | executor | ants |\n")
+	assert.Contains(t, out.String(), "| Workload | executor | Best library | Ratio |\n")
 	assert.NotContains(t, out.String(), "256 workers")
 	chart := string(must(os.ReadFile(cfg.chart)))
 	assert.Contains(t, chart, "Empty tasks, 1 producer, 2 workers")

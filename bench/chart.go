@@ -27,29 +27,42 @@ var (
 
 // The layout, in points. The margins leave room for a wider font than the one asked for.
 const (
-	chartWidth, nameWidth, rightMargin = 720, 275, 30
+	chartWidth, nameWidth, rightMargin = 820, 295, 30
 	rowHeight, barHeight, axisHeight   = 20, 13, 50
 )
 
 // A bar is one headline ratio.
 type bar struct {
-	label, rival string
-	ratio        float64
+	label, caption string
+	ratio          float64
+}
+
+// bar returns the row's ratio against the best library or, if none ran, the baseline. Where both ran,
+// the caption gives both.
+func (r row) bar() (b bar, ok bool) {
+	b.label = r.label
+	for _, name := range []string{bestLibrary, r.baseline} {
+		rival, ratio, ran := r.ratio(name)
+		caption := inTimes(ratio) + " " + rival.name
+		if ran && !ok {
+			b.ratio, b.caption, ok = ratio, caption, true
+		} else if ran && caption != b.caption {
+			b.caption += " (" + caption + ")"
+		}
+	}
+	return b, ok
 }
 
 // drawChart saves the headline ratios as an SVG file.
 func drawChart(path string, rows []row) error {
 	var bars []bar
 	for _, r := range slices.Backward(rows) { // the y axis runs upwards
-		if !r.headline {
-			continue
-		}
-		if rival, ratio, ok := r.ratio(r.targets[0].against); ok {
-			bars = append(bars, bar{r.label, rival.name, ratio})
+		if b, ok := r.bar(); ok && r.headline {
+			bars = append(bars, b)
 		}
 	}
 	if len(bars) == 0 {
-		return errors.New("no headline ratio to draw: choose " + ours + " and a rival in a workload with a target")
+		return errors.New("no headline ratio to draw: choose " + ours + " and a rival in a workload that the chart shows, such as flood")
 	}
 	p, err := plotBars(bars)
 	if err != nil {
@@ -87,7 +100,7 @@ func plotBars(bars []bar) (*plot.Plot, error) {
 		}
 		tip := &plotter.Labels{
 			XYs:       plotter.XYs{{X: max(x, 0), Y: y}},
-			Labels:    []string{inTimes(b.ratio) + " " + b.rival},
+			Labels:    []string{b.caption},
 			TextStyle: []text.Style{rowStyle()},
 			Offset:    vg.Point{X: 5},
 		}

@@ -10,18 +10,18 @@ func init() {
 	sleep := func() func() { return func() { time.Sleep(time.Millisecond) } }
 
 	register(suite{rank: 10, title: "Throughput", note: note, workloads: []workload{
-		flood{200_000, 1, 2, emptyBody}.workload("flood/1x2", "Empty tasks, 1 producer, 2 workers", 2, 1.2),
-		flood{200_000, 1, 256, emptyBody}.workload("flood/1x256", "Empty tasks, 1 producer, 256 workers", 3, 1.2),
-		flood{30_000, 1, 2, cpu(time.Microsecond)}.workload("work/1us", "1 µs of CPU, 2 workers", 0.95, 0.95),
-		flood{2_500, 1, 2, cpu(20 * time.Microsecond)}.workload("work/20us", "20 µs of CPU, 2 workers", 0.95, 0.95),
-		flood{25_000, 1, 256, deep}.workload("work/stack", "16 KiB of stack, 256 workers", 0.95, 0.95),
-		flood{50_000, 1, 10_000, sleep}.workload("work/sleep", "1 ms sleeps, 10,000 workers", 0.95, 0.95),
+		flood{200_000, 1, 2, emptyBody}.workload("flood/1x2", "Empty tasks, 1 producer, 2 workers"),
+		flood{200_000, 1, 256, emptyBody}.workload("flood/1x256", "Empty tasks, 1 producer, 256 workers"),
+		flood{30_000, 1, 2, cpu(time.Microsecond)}.workload("work/1us", "1 µs of CPU, 2 workers"),
+		flood{2_500, 1, 2, cpu(20 * time.Microsecond)}.workload("work/20us", "20 µs of CPU, 2 workers"),
+		flood{25_000, 1, 256, deep}.workload("work/stack", "16 KiB of stack, 256 workers"),
+		flood{50_000, 1, 10_000, sleep}.workload("work/sleep", "1 ms sleeps, 10,000 workers"),
 	}})
 
 	// This runs late. Here `go` has most of its goroutines alive at once, and the runtime keeps a record of
 	// each for good, which slows every later garbage collection.
 	register(suite{rank: 90, title: "Throughput with many producers", workloads: []workload{
-		flood{200_000, 64, 256, emptyBody}.workload("flood/64x256", "Empty tasks, 64 producers, 256 workers", 3, 1),
+		flood{200_000, 64, 256, emptyBody}.workload("flood/64x256", "Empty tasks, 64 producers, 256 workers"),
 	}})
 }
 
@@ -33,21 +33,11 @@ type flood struct {
 	body                      func() func() // makes the task's body; that is nil for an empty task
 }
 
-func (f flood) workload(name, label string, overLibrary, overChannel float64) workload {
+func (f flood) workload(name, label string) workload {
 	return workload{
 		name:       name,
-		figures:    []figure{againstPools(label, overLibrary, overChannel)},
+		figures:    []figure{charted(label, channel)},
 		contenders: onPools(allPools, f.run),
-	}
-}
-
-// againstPools is a time with targets against the best library and the channel.
-func againstPools(label string, overLibrary, overChannel float64) figure {
-	return figure{
-		label:    label,
-		unit:     inNanoseconds,
-		targets:  []target{{bestLibrary, overLibrary}, {channel, overChannel}},
-		headline: overLibrary != 0,
 	}
 }
 

@@ -50,7 +50,7 @@ func fibonacciWorkload() workload {
 	}
 	return workload{
 		name:    "forkjoin/fibonacci",
-		figures: []figure{{label: "Fibonacci of 27, forking at every level", unit: inNanoseconds, targets: []target{{goroutinePerFork, 5}}}},
+		figures: []figure{charted("Fibonacci of 27, forking at every level", goroutinePerFork)},
 		contenders: []contender{
 			by(ours, func(n int) int { return onForkJoin(func(w *forkjoin.Worker) int { return fibByJoin(w, n) }) }),
 			by(goroutinePerFork, fibByGoroutines),
@@ -100,10 +100,9 @@ func unevenReduceWorkload() workload {
 			return []float64{took}
 		}}
 	}
-	nineTenthsOfCores := float64(9*runtime.GOMAXPROCS(0)) / 10
 	return workload{
 		name:    "forkjoin/reduce",
-		figures: []figure{{label: "Reduce 20,000 items of rising cost", unit: inNanoseconds, targets: []target{{oneCore, nineTenthsOfCores}}}},
+		figures: []figure{timed("Reduce 20,000 items of rising cost", oneCore)},
 		contenders: []contender{
 			by(ours, func(n int) uint64 {
 				return onForkJoin(func(w *forkjoin.Worker) uint64 {
@@ -137,8 +136,7 @@ func xorshift(x uint64) uint64 {
 	return x ^ x<<17
 }
 
-// mergeSortWorkloads sweeps the cut-off, since the goroutines' best depends on the machine. Meeting
-// the target at each meets it at their best, and two rows above that is one 100 times too small.
+// mergeSortWorkloads sweeps the cut-off, since the goroutines' best depends on the machine.
 func mergeSortWorkloads() (sweep []workload) {
 	for cutOff := 10; cutOff <= 1_000_000; cutOff *= 10 {
 		sweep = append(sweep, mergeSortWorkload(cutOff))
@@ -166,12 +164,9 @@ func mergeSortWorkload(cutOff int) workload {
 		}}
 	}
 	return workload{
-		name: fmt.Sprint("forkjoin/sort/", cutOff),
-		figures: []figure{{
-			label:   fmt.Sprint("Merge sort of 10,000,000 integers, cut-off ", cutOff),
-			unit:    inNanoseconds,
-			targets: []target{{goroutinePerFork, 0.95}},
-		}},
+		name:      fmt.Sprint("forkjoin/sort/", cutOff),
+		maxRounds: 3,
+		figures:   []figure{timed(fmt.Sprint("Merge sort of 10,000,000 integers, cut-off ", cutOff), goroutinePerFork)},
 		contenders: []contender{
 			by(ours, func(v, scratch []int, cutOff int) {
 				onForkJoin(func(w *forkjoin.Worker) []int {

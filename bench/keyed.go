@@ -19,7 +19,7 @@ func init() {
 	even := func(name, label string, cost time.Duration) workload {
 		return workload{
 			name:       name,
-			figures:    []figure{{label: label, unit: inNanoseconds, targets: []target{{sharded, 0.5}}, headline: true}},
+			figures:    []figure{charted(label, sharded)},
 			contenders: onKeyed(func(p keyedPool, s scale) []float64 { return evenKeys(p, s.of(200_000), burn(cost)) }),
 		}
 	}
@@ -29,8 +29,8 @@ func init() {
 		{
 			name: "keyed/slow",
 			figures: []figure{
-				{label: "One slow key: the others' wait, p50", unit: inNanoseconds, targets: []target{{against: sharded}}},
-				{label: "One slow key: the others' wait, p99", unit: inNanoseconds, targets: []target{{against: sharded}}},
+				timed("One slow key: the others' wait, p50", sharded),
+				charted("One slow key: the others' wait, p99", sharded),
 			},
 			contenders: onKeyed(slowKey),
 		},

@@ -18,7 +18,9 @@ func latency(load int) workload {
 	percents := []float64{50, 99, 99.9}
 	w := workload{name: fmt.Sprintf("latency/%d", load), maxRounds: 3}
 	for _, p := range percents {
-		w.figures = append(w.figures, againstPools(fmt.Sprintf("%d%% load, p%g", load, p), 0, 0))
+		f := timed(fmt.Sprintf("Wait to start at %d%% load, p%g", load, p), channel)
+		f.headline = p == 99
+		w.figures = append(w.figures, f)
 	}
 	w.contenders = onPools(allPools, func(k poolKind, s scale) []float64 {
 		workers := max(runtime.GOMAXPROCS(0)-1, 1)

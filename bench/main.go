@@ -1,13 +1,12 @@
 // Bench races the executor library against other Go pools and the language's own tools, in turn and in
-// one process, and prints Markdown tables of medians, ratios and targets.
+// one process, and prints Markdown tables of medians and ratios.
 //
 //	go run .                    # everything
 //	go run . -list              # the names of the workloads and their contenders
 //	go run . -run flood         # some workloads
+//	go run . -run flood -grid   # with every contender's median
 //	go run . -chart ratios.svg  # everything, and a chart
-//	go run . -run flood/1x2$ -contenders executor -cpuprofile cpu.prof
-//
-// A missed target is reported and is not an error.
+//	go run . -run flood/1x2$ -contenders executor -rounds 100 -cpuprofile cpu.prof
 package main
 
 import (
@@ -28,7 +27,7 @@ type config struct {
 	workloads, contenders regexp.Regexp
 	rounds                int
 	scale                 scale
-	list                  bool
+	list, grid            bool
 	profile, chart        string
 }
 
@@ -39,6 +38,7 @@ func main() {
 	flag.TextVar(&cfg.contenders, "contenders", everything, "run only the contenders that match this `regexp`")
 	flag.IntVar(&cfg.rounds, "rounds", 5, "take the median of this many runs; the slowest workloads make fewer")
 	flag.BoolVar(&cfg.list, "list", false, "list the workloads and their contenders, and run nothing")
+	flag.BoolVar(&cfg.grid, "grid", false, "after each summary, print the median of every contender")
 	flag.StringVar(&cfg.profile, "cpuprofile", "", "write a CPU profile, tagged by workload and contender, to this `file`")
 	flag.StringVar(&cfg.chart, "chart", "", "draw the headline ratios in this SVG `file`")
 	flag.Parse()
@@ -79,7 +79,8 @@ func run(cfg config, out, progress io.Writer) (err error) {
 		defer pprof.StopCPUProfile()
 	}
 
-	fmt.Fprintf(out, "%s, %s/%s, GOMAXPROCS %d. Medians of up to %d rounds. A ratio above 1 favours %s.\n",
+	fmt.Fprintf(out, "%s, %s/%s, GOMAXPROCS %d. Medians of up to %d rounds. "+
+		"A ratio is the rival's median divided by ours, so above 1 it favours %s.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), cfg.rounds, ours)
 	var all []row
 	for _, s := range chosen {
@@ -89,7 +90,7 @@ func run(cfg config, out, progress io.Writer) (err error) {
 			rows = append(rows, race(w, cfg.rounds, cfg.scale)...)
 			fmt.Fprintf(progress, "%s took %.1f s\n", w.name, time.Since(start).Seconds())
 		}
-		report(out, s, rows)
+		report(out, s, rows, cfg.grid)
 		all = append(all, rows...)
 	}
 	if cfg.chart != "" {

@@ -49,3 +49,12 @@ func growth(sizes []int, cost func(size int) float64) []float64 {
 	}
 	return append(costs, costs[len(costs)-1]/costs[0])
 }
+
+// bySize returns the figures for what growth returns: a time for each size, and then their growth.
+func bySize(baseline, growthLabel string, sizeLabels ...string) []figure {
+	var figures []figure
+	for _, label := range sizeLabels {
+		figures = append(figures, timed(label, baseline))
+	}
+	return append(figures, figure{label: growthLabel, unit: inTimes, baseline: baseline, noRatio: true})
+}

@@ -9,8 +9,7 @@ import (
 
 func init() {
 	const note = "Reachable objects and stacks, above what the process held before. Under overload one producer offers " +
-		"20,000 tasks, each with 1 KiB of data and 5 µs of CPU, to 2 workers as fast as they are accepted. " +
-		"Growth under 256 KiB counts as flat."
+		"20,000 tasks, each with 1 KiB of data and 5 µs of CPU, to 2 workers as fast as they are accepted."
 	flat := func(name, first, last string, run func(scale) []float64) workload {
 		return workload{
 			name:      name,
@@ -18,7 +17,7 @@ func init() {
 			figures: []figure{
 				{label: first, unit: inBytes},
 				{label: last, unit: inBytes},
-				{label: last + ": growth", unit: inBytes, atMost: 256 << 10},
+				{label: last + ": growth", unit: inBytes},
 			},
 			contenders: []contender{{name: ours, run: run}},
 		}
@@ -27,7 +26,7 @@ func init() {
 		{
 			name:       "memory/overload",
 			maxRounds:  3,
-			figures:    []figure{{label: "Peak under overload", unit: inBytes}},
+			figures:    []figure{{label: "Peak under overload", unit: inBytes, baseline: channel, noRatio: true}},
 			contenders: onPools(allPools, overload),
 		},
 		flat("memory/map", "Map, after 100,000 items", "Map, after 10,000,000 items", mapMemory),

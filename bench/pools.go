@@ -29,8 +29,9 @@ type poolKind struct {
 }
 
 const (
-	channel  = "channel"
-	pondName = "pond"
+	channel      = "channel"
+	pondName     = "pond"
+	errgroupName = "errgroup"
 
 	// queueCap is the default capacity of our queue, and what a rival gets where it takes one.
 	queueCap = 1024
@@ -53,7 +54,7 @@ var rivalPools = []poolKind{
 		p := concpool.New().WithMaxGoroutines(n)
 		return pool{p.Go, p.Wait}
 	}},
-	{"errgroup", true, func(n int) pool {
+	{errgroupName, true, func(n int) pool {
 		var g errgroup.Group
 		g.SetLimit(n)
 		return pool{func(task func()) { g.Go(func() error { task(); return nil }) }, func() { check(g.Wait()) }}

@@ -110,9 +110,9 @@ func (r row) find(name string) (best entry, ok bool) {
 	return best, ok
 }
 
-// ratio returns the rival's entry and its median divided by ours, if both ran.
+// ratio returns the rival's entry and its median divided by ours, if both ran and the figure has ratios.
 func (r row) ratio(against string) (rival entry, ratio float64, ok bool) {
 	us, weRan := r.find(ours)
 	rival, itRan := r.find(against)
-	return rival, rival.median / us.median, weRan && itRan
+	return rival, rival.median / us.median, weRan && itRan && !r.noRatio
 }

@@ -14,17 +14,17 @@ const serviceWorkers = 8
 func init() {
 	const note = "Time for each task, on 8 workers. A reply comes on the caller's own channel; a future carries an int."
 	register(suite{rank: 20, title: "Replies and futures", note: note, workloads: []workload{
-		replies("reply/1", "Submit and wait, 1 caller", 1, 0.95),
-		replies("reply/64", "Submit and wait, 64 callers", 64, 1.2),
+		replies("reply/1", "Submit and wait, 1 caller", 1),
+		replies("reply/64", "Submit and wait, 64 callers", 64),
 		futures("future/single", "Submit then Get, one at a time", 1, 1),
 		futures("future/batch", "4 callers, 500 Submits then 500 Gets", 4, 500),
 	}})
 }
 
-func replies(name, label string, callers int, ratio float64) workload {
+func replies(name, label string, callers int) workload {
 	return workload{
 		name:    name,
-		figures: []figure{againstPools(label, ratio, ratio)},
+		figures: []figure{charted(label, channel)},
 		contenders: onPools(allPools, func(k poolKind, s scale) []float64 {
 			n := s.of(40_000)
 			p := k.warm(serviceWorkers)
@@ -47,7 +47,7 @@ func futures(name, label string, callers, batch int) workload {
 	const tasks = 60_000
 	return workload{
 		name:    name,
-		figures: []figure{{label: label, unit: inNanoseconds, targets: []target{{pondName, 3}}, headline: true}},
+		figures: []figure{charted(label, "")},
 		contenders: []contender{
 			{ours, false, func(s scale) []float64 {
 				ctx := context.Background()

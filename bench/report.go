@@ -24,28 +24,48 @@ func scaled(v, step float64, units ...string) string {
 	return digits(v) + " " + units[0]
 }
 
-// digits formats v with about three significant digits and no exponent.
+// digits formats v with two or three significant digits and no exponent.
 func digits(v float64) string {
 	decimals := 0
-	if size := math.Abs(v); size < 10 {
+	switch size := math.Abs(v); {
+	case size == 0:
+	case size < 1:
+		decimals = 1 - int(math.Floor(math.Log10(size)))
+	case size < 10:
 		decimals = 2
-	} else if size < 100 {
+	case size < 100:
 		decimals = 1
 	}
 	return strconv.FormatFloat(v, 'f', decimals, 64)
 }
 
-// report prints a suite's medians, then its ratios and targets.
-func report(out io.Writer, s suite, rows []row) {
+// report prints a suite's summary, and its grid if that is asked for. A summary compares the others with
+// us, so where we did not run there is only the grid.
+func report(out io.Writer, s suite, rows []row, grid bool) {
 	fmt.Fprintf(out, "\n## %s\n", s.title)
 	if s.note != "" {
 		fmt.Fprintf(out, "\n%s\n", s.note)
 	}
-	printMedians(out, rows)
-	printTargets(out, rows)
+	weRan := slices.ContainsFunc(rows, func(r row) bool { return r.cell(ours) != "" })
+	if weRan {
+		printSummary(out, rows)
+	}
+	if grid || !weRan {
+		printGrid(out, rows)
+	}
 }
 
-func printMedians(out io.Writer, rows []row) {
+// printSummary prints our median beside those of the best library and the baseline.
+func printSummary(out io.Writer, rows []row) {
+	var lines [][]string
+	for _, r := range rows {
+		lines = append(lines, slices.Concat([]string{r.label, r.cell(ours)}, r.rivalCells(bestLibrary), r.rivalCells(r.baseline)))
+	}
+	printTable(out, []string{"Workload", ours, "Best library", "Ratio", "Baseline", "Ratio"}, lines)
+}
+
+// printGrid prints every contender's median.
+func printGrid(out io.Writer, rows []row) {
 	var names []string
 	for _, r := range rows {
 		for _, e := range r.entries {
@@ -58,55 +78,51 @@ func printMedians(out io.Writer, rows []row) {
 	for _, r := range rows {
 		line := []string{r.label}
 		for _, name := range names {
-			cell := ""
-			if e, ok := r.find(name); ok {
-				cell = r.unit(e.median)
-			}
-			line = append(line, cell)
+			line = append(line, r.cell(name))
 		}
 		lines = append(lines, line)
 	}
 	printTable(out, append([]string{"Median"}, names...), lines)
 }
 
-func printTargets(out io.Writer, rows []row) {
-	var lines [][]string
-	for _, r := range rows {
-		for _, t := range r.targets {
-			rival, ratio, ok := r.ratio(t.against)
-			if !ok {
-				continue
-			}
-			line := []string{r.label, t.against, digits(ratio), "", ""}
-			if t.against == bestLibrary {
-				line[1] += " (" + rival.name + ")"
-			}
-			if t.ratio != 0 {
-				line[3], line[4] = fmt.Sprintf("≥ %g", t.ratio), verdict(ratio >= t.ratio)
-			}
-			lines = append(lines, line)
-		}
-		if us, ok := r.find(ours); ok && r.atMost != 0 {
-			lines = append(lines, []string{r.label, "", r.unit(us.median), "≤ " + r.unit(r.atMost), verdict(us.median <= r.atMost)})
-		}
+// cell returns a contender's median, or nothing if it did not run.
+func (r row) cell(name string) string {
+	if e, ok := r.find(name); ok {
+		return r.unit(e.median)
 	}
-	printTable(out, []string{"Rival ÷ " + ours, "Rival", "Measured", "Target", "Result"}, lines)
+	return ""
 }
 
-func verdict(met bool) string {
-	if met {
-		return "met"
+// rivalCells returns two cells: a rival's name with its median, and its ratio.
+func (r row) rivalCells(name string) []string {
+	cells := make([]string, 2)
+	if e, ok := r.find(name); ok {
+		cells[0] = e.name + ": " + r.unit(e.median)
 	}
-	return "**missed**"
+	if _, ratio, ok := r.ratio(name); ok {
+		cells[1] = digits(ratio)
+	}
+	return cells
 }
 
-// printTable prints a Markdown table, unless it has no lines.
+// printTable prints a Markdown table, without the columns that are empty in every line.
 func printTable(out io.Writer, head []string, lines [][]string) {
-	if len(lines) == 0 {
-		return
+	var columns []int
+	for i := range head {
+		if slices.ContainsFunc(lines, func(line []string) bool { return line[i] != "" }) {
+			columns = append(columns, i)
+		}
 	}
-	fmt.Fprintf(out, "\n| %s |\n|---|%s\n", strings.Join(head, " | "), strings.Repeat("--:|", len(head)-1))
+	printLine := func(line []string) {
+		for _, i := range columns {
+			fmt.Fprintf(out, "| %s ", line[i])
+		}
+		fmt.Fprintln(out, "|")
+	}
+	fmt.Fprintln(out)
+	printLine(head)
+	fmt.Fprintf(out, "|---|%s\n", strings.Repeat("--:|", len(columns)-1))
 	for _, line := range lines {
-		fmt.Fprintf(out, "| %s |\n", strings.Join(line, " | "))
+		printLine(line)
 	}
 }

@@ -12,16 +12,7 @@ import (
 func init() {
 	const note = "Time for each empty task. For the queue, 2 workers are held while it fills and then let go; ours and " +
 		"pond's are unbounded, and the channel is as long as needed. For the workers, all are started before one " +
-		"producer floods them. Growth up to 2× counts as flat."
-	figures := func(labels ...string) []figure {
-		var figures []figure
-		for _, label := range labels {
-			figures = append(figures, figure{label: label, unit: inNanoseconds})
-		}
-		last := &figures[len(figures)-1]
-		last.unit, last.atMost = inTimes, 2
-		return figures
-	}
+		"producer floods them."
 	byDepth := func(name string, open func(workers, depth int) pool) contender {
 		return contender{name: name, run: func(s scale) []float64 {
 			return growth([]int{1000, 100_000, 10_000_000}, func(depth int) float64 {
@@ -37,7 +28,7 @@ func init() {
 		{
 			name:      "scaling/queue",
 			maxRounds: 3,
-			figures:   figures("1,000 queued", "100,000 queued", "10,000,000 queued", "Growth from 1,000 to 10,000,000 queued"),
+			figures:   bySize(channel, "Growth from 1,000 to 10,000,000 queued", "1,000 queued", "100,000 queued", "10,000,000 queued"),
 			contenders: []contender{
 				byDepth(ours, func(workers, _ int) pool {
 					return executorPool(must(executor.NewFixed(workers, executor.WithQueueCap(executor.Unbounded))))
@@ -49,7 +40,7 @@ func init() {
 		{
 			name:      "scaling/workers",
 			maxRounds: 3,
-			figures:   figures("2 workers", "100 workers", "10,000 workers", "100,000 workers", "Growth from 2 to 100,000 workers"),
+			figures:   bySize(channel, "Growth from 2 to 100,000 workers", "2 workers", "100 workers", "10,000 workers", "100,000 workers"),
 			contenders: onPools(kinds, func(k poolKind, s scale) []float64 {
 				return growth([]int{2, 100, 10_000, 100_000}, func(workers int) float64 {
 					return flood{500_000, 1, workers, emptyBody}.run(k, s)[0]

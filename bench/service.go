@@ -12,12 +12,12 @@ import (
 func init() {
 	const note = "Time for each empty task, 1 producer, 8 workers. The rivals have none of these features, so their tasks " +
 		"are wrapped: to check the context before they start (which, unlike ours, frees no slot early), or to time the wait " +
-		"and the run. The rival of the priority queue is container/heap under a mutex. `plain` is our Execute, with no feature."
+		"and the run. The rival of the priority queue is container/heap under a mutex."
 	plain := contender{name: "plain", run: func(s scale) []float64 {
 		return flood{serviceTasks, 1, serviceWorkers, emptyBody}.run(ourPool, s)
 	}}
 	feature := func(name, label string, contenders []contender) workload {
-		return workload{name: name, figures: []figure{againstPools(label, 0, 0)}, contenders: append(contenders, plain)}
+		return workload{name: name, figures: []figure{charted(label, channel)}, contenders: append(contenders, plain)}
 	}
 	register(suite{rank: 30, title: "Contexts, hooks and priorities", note: note, workloads: []workload{
 		feature("service/context", "One cancellable context for all tasks", sharedContext()),
@@ -25,7 +25,7 @@ func init() {
 		feature("service/hooks", "A hook that adds up the wait and the run", timingHooks()),
 		{
 			name:       "service/priority",
-			figures:    []figure{{label: "A priority queue, 8 priorities", unit: inNanoseconds, targets: []target{{against: lockedHeap}}}},
+			figures:    []figure{charted("A priority queue, 8 priorities", lockedHeap)},
 			contenders: append(priorities(), plain),
 		},
 	}})

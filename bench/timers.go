@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 	"runtime"
 	"time"
@@ -15,50 +14,49 @@ const afterFunc = "time.AfterFunc"
 func init() {
 	const note = "A ScheduledPool of 2 workers. A pair is the time to arm a timer and to cancel it, when all are armed, due " +
 		"in one to two minutes, and then all cancelled."
-	against := func(label string, ratio float64) figure {
-		return figure{label: label, unit: inNanoseconds, targets: []target{{afterFunc, ratio}}, headline: ratio != 0}
-	}
 	register(suite{rank: 70, title: "Timers", note: note, workloads: []workload{
 		{
 			name:       "timer/pair",
-			figures:    []figure{against("Arm and cancel 1,000,000 timers", 1)},
+			figures:    []figure{charted("Arm and cancel 1,000,000 timers", afterFunc)},
 			contenders: onTimers(func(t timers, s scale) []float64 { return []float64{timePairs(t, s.of(1_000_000), 1)} }),
 		},
 		{
-			name:    "timer/spread",
-			figures: []figure{against("50,000 timers over 0.5 s: lateness, p50", 0), against("50,000 timers over 0.5 s: lateness, p99", 0.8)},
+			name: "timer/spread",
+			figures: []figure{
+				charted("50,000 timers over 0.5 s: lateness, p50", afterFunc),
+				charted("50,000 timers over 0.5 s: lateness, p99", afterFunc),
+			},
 			contenders: onTimers(func(t timers, s scale) []float64 {
 				return lateness(t, s.of(50_000), 10*time.Microsecond)
 			}),
 		},
 		{
-			name:       "timer/burst",
-			figures:    []figure{against("200,000 timers at once: lateness, p50", 0), against("200,000 timers at once: lateness, p99", 3)},
+			name: "timer/burst",
+			figures: []figure{
+				timed("200,000 timers at once: lateness, p50", afterFunc),
+				charted("200,000 timers at once: lateness, p99", afterFunc),
+			},
 			contenders: onTimers(func(t timers, s scale) []float64 { return lateness(t, s.of(200_000), 0) }),
 		},
 		{
 			name:      "timer/bytes",
 			maxRounds: 3,
 			figures: []figure{
-				{label: "Memory for a pending timer", unit: inBytes, atMost: 200},
-				{label: "Memory for a cancelled timer", unit: inBytes, atMost: 1},
+				{label: "Memory for a pending timer", unit: inBytes, baseline: afterFunc},
+				{label: "Memory for a cancelled timer", unit: inBytes, baseline: afterFunc, noRatio: true},
 			},
 			contenders: onTimers(timerBytes),
 		},
 	}})
 
 	// This suite runs last: the runtime keeps its timer heap at full size for good.
-	const pendingNote = "The same pair, from three rounds. The ceiling on its growth is that of log n."
+	const pendingNote = "The same pair, from three rounds."
 	register(suite{rank: 110, title: "Timers by number pending", note: pendingNote, workloads: []workload{
 		{
 			name:      "timer/pending",
 			maxRounds: 3,
-			figures: []figure{
-				against("A pair, 10,000 pending", 0),
-				against("A pair, 1,000,000 pending", 0),
-				against("A pair, 10,000,000 pending", 0),
-				{label: "Growth from 10,000 to 10,000,000 pending", unit: inTimes, atMost: math.Log(1e7) / math.Log(1e4)},
-			},
+			figures: bySize(afterFunc, "Growth from 10,000 to 10,000,000 pending",
+				"A pair, 10,000 pending", "A pair, 1,000,000 pending", "A pair, 10,000,000 pending"),
 			contenders: onTimers(func(t timers, s scale) []float64 {
 				return growth([]int{10_000, 1_000_000, 10_000_000}, func(n int) float64 {
 					return timePairs(t, s.of(n), max(s.of(1_000_000)/s.of(n), 1))

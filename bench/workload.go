@@ -27,21 +27,27 @@ type workload struct {
 type figure struct {
 	label    string
 	unit     unit
-	targets  []target
-	atMost   float64 // if not zero, a ceiling on our own figure
-	headline bool    // the chart shows the ratio of the first target
-}
-
-// A target is the least ratio that we aim for: the rival's median divided by ours.
-type target struct {
-	against string  // a contender's name, or bestLibrary
-	ratio   float64 // zero reports the ratio and judges nothing
+	baseline string // the contender that the summary shows beside the best library, if any
+	noRatio  bool   // a ratio would mean nothing: the figure is itself a quotient, or is near zero
+	headline bool   // the chart shows it
 }
 
 const (
 	ours        = "executor"     // the name of the contender that ratios divide by
 	bestLibrary = "best library" // in each row, the library with the lowest median
 )
+
+// timed is a time that the summary compares with the best library's and the baseline's.
+func timed(label, baseline string) figure {
+	return figure{label: label, unit: inNanoseconds, baseline: baseline}
+}
+
+// charted is timed, for a figure that is also in the chart.
+func charted(label, baseline string) figure {
+	f := timed(label, baseline)
+	f.headline = true
+	return f
+}
 
 // A contender is one way to do a workload.
 type contender struct {
