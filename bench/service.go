@@ -12,7 +12,7 @@ import (
 func init() {
 	const note = "Time for each empty task, 1 producer, 8 workers. The rivals have none of these features, so their tasks " +
 		"are wrapped: to check the context before they start (which, unlike ours, frees no slot early), or to time the wait " +
-		"and the run. The rival of the priority queue is container/heap under a mutex."
+		"and the run. The rival of the priority queue is container/heap under a mutex. In the grid, `plain` is our Execute."
 	plain := contender{name: "plain", run: func(s scale) []float64 {
 		return flood{serviceTasks, 1, serviceWorkers, emptyBody}.run(ourPool, s)
 	}}
@@ -20,7 +20,8 @@ func init() {
 		return workload{name: name, figures: []figure{charted(label, channel)}, contenders: append(contenders, plain)}
 	}
 	register(suite{rank: 30, title: "Contexts, hooks and priorities", note: note, workloads: []workload{
-		feature("service/context", "One cancellable context for all tasks", sharedContext()),
+		feature("service/context", "One cancellable context for all tasks", sharedContexts(1)),
+		feature("service/interleaved", "Two cancellable contexts, interleaved", sharedContexts(2)),
 		feature("service/contexts", "A cancellable context for each task", ownContexts()),
 		feature("service/hooks", "A hook that adds up the wait and the run", timingHooks()),
 		{
@@ -65,26 +66,32 @@ func withRivals(us contender, prepare func(pool, *countdown) func(int)) []conten
 	}), 0, us)
 }
 
-func sharedContext() []contender {
-	// cancellable returns a context that ends once every task has run.
-	cancellable := func(left *countdown) context.Context {
-		ctx, cancel := context.WithCancel(context.Background())
-		go func() {
-			<-left.zero
-			cancel()
-		}()
-		return ctx
+// sharedContexts gives the tasks n long-lived contexts in turn. n is a power of two.
+func sharedContexts(n int) []contender {
+	// cancellable returns contexts that end once every task has run.
+	cancellable := func(left *countdown) (contexts []context.Context) {
+		for range n {
+			ctx, cancel := context.WithCancel(context.Background())
+			go func() {
+				<-left.zero
+				cancel()
+			}()
+			contexts = append(contexts, ctx)
+		}
+		return contexts
 	}
 	return withRivals(
 		onExecutor(noOptions, func(p *executor.Pool, left *countdown) func(int) {
-			ctx := cancellable(left)
+			contexts := cancellable(left)
 			task := func(context.Context) error { left.done(); return nil }
-			return func(int) { check(p.ExecuteContext(ctx, task)) }
+			return func(i int) { check(p.ExecuteContext(contexts[i&(n-1)], task)) }
 		}),
 		func(p pool, left *countdown) func(int) {
-			ctx := cancellable(left)
-			task := func() { check(ctx.Err()); left.done() }
-			return func(int) { p.submit(task) }
+			var tasks []func()
+			for _, ctx := range cancellable(left) {
+				tasks = append(tasks, func() { check(ctx.Err()); left.done() })
+			}
+			return func(i int) { p.submit(tasks[i&(n-1)]) }
 		})
 }
 
@@ -104,15 +111,22 @@ func ownContexts() []contender {
 		})
 }
 
+// A timeTotal adds up how long tasks waited and ran, as a metric would.
+type timeTotal struct{ atomic.Int64 }
+
+func (t *timeTotal) observe(waited, ran time.Duration) { t.Add(int64(waited + ran)) }
+
+// hook returns the option that has our pool observe each task.
+func (t *timeTotal) hook() []executor.Option {
+	return []executor.Option{executor.WithHooks(executor.Hooks{
+		AfterExecute: func(_ context.Context, _ executor.Task, o executor.Outcome) { t.observe(o.Waited, o.Ran) },
+	})}
+}
+
 func timingHooks() []contender {
-	var total atomic.Int64
-	observe := func(waited, ran time.Duration) { total.Add(int64(waited + ran)) }
-	hooks := executor.Hooks{
-		AfterExecute: func(_ context.Context, _ executor.Task, o executor.Outcome) { observe(o.Waited, o.Ran) },
-	}
+	var total timeTotal
 	return withRivals(
-		onExecutor(
-			func() []executor.Option { return []executor.Option{executor.WithHooks(hooks)} },
+		onExecutor(total.hook,
 			func(p *executor.Pool, left *countdown) func(int) {
 				task := left.done
 				return func(int) { check(p.Execute(task)) }
@@ -124,7 +138,7 @@ func timingHooks() []contender {
 				p.submit(func() {
 					started := time.Since(epoch)
 					left.done()
-					observe(started-submitted, time.Since(epoch)-started)
+					total.observe(started-submitted, time.Since(epoch)-started)
 				})
 			}
 		})
