@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/executor/executor"
+	. "github.com/executor/executor/internal/pooltest"
 )
 
 // allocsPerCall returns the mean allocations of fn, once warm. Unlike
@@ -42,7 +43,7 @@ func TestExecuteAllocatesNothingOnAWarmPool(t *testing.T) {
 		"Abort":      executor.WithRejectPolicy(executor.Abort),
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := fixedPool(t, 2, option)
+			p := FixedPool(t, 2, option)
 			assert.LessOrEqual(t, allocsPerCall(t, func() { _ = p.Execute(func() {}) }), allocNoise)
 			assert.LessOrEqual(t, allocsPerCall(t, func() { _ = p.TryExecute(func() {}) }), allocNoise)
 			require.NoError(t, p.Close())
@@ -53,7 +54,7 @@ func TestExecuteAllocatesNothingOnAWarmPool(t *testing.T) {
 
 func TestExecuteAllocatesNothingToWakeAWorkerThatHasAKeepAlive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := buildPool(t, executor.NewCached)
+		p := BuildPool(t, executor.NewCached)
 		assert.LessOrEqual(t, allocsPerCall(t, func() {
 			_ = p.Execute(func() {})
 			synctest.Wait()
@@ -69,12 +70,12 @@ func TestSubmitWithGetAllocatesAtMostTwice(t *testing.T) {
 		"parked worker":                    {parked: true},
 		"parked worker and shared context": {parked: true, cancellable: true},
 	} {
-		inBubble(t, name, func(t *testing.T) {
+		InBubble(t, name, func(t *testing.T) {
 			ctx := context.Background()
 			if c.cancellable {
 				ctx = t.Context()
 			}
-			p := fixedPool(t, 2)
+			p := FixedPool(t, 2)
 			assert.LessOrEqual(t, allocsPerCall(t, func() {
 				submitAndGet(ctx, t, p)
 				if c.parked {

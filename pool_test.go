@@ -2,7 +2,6 @@ package executor_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -17,59 +16,58 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/executor/executor"
+	. "github.com/executor/executor/internal/pooltest"
 )
-
-var errTask = errors.New("the task failed")
 
 func TestConstructorsHaveTheirStatedSizesAndStartNothing(t *testing.T) {
 	procs := runtime.GOMAXPROCS(0)
 	before := goleak.IgnoreCurrent()
-	assert.Equal(t, executor.Stats{Core: procs, Max: procs, QueueCap: 1024}, buildPool(t, executor.New).Stats())
-	assert.Equal(t, executor.Stats{Core: 3, Max: 3, QueueCap: 1024}, fixedPool(t, 3).Stats())
-	assert.Equal(t, executor.Stats{Core: 1, Max: 1, QueueCap: 1024}, buildPool(t, executor.NewSingle).Stats())
-	assert.Equal(t, executor.Stats{Max: 1<<29 - 1}, buildPool(t, executor.NewCached).Stats())
+	assert.Equal(t, executor.Stats{Core: procs, Max: procs, QueueCap: 1024}, BuildPool(t, executor.New).Stats())
+	assert.Equal(t, executor.Stats{Core: 3, Max: 3, QueueCap: 1024}, FixedPool(t, 3).Stats())
+	assert.Equal(t, executor.Stats{Core: 1, Max: 1, QueueCap: 1024}, BuildPool(t, executor.NewSingle).Stats())
+	assert.Equal(t, executor.Stats{Max: 1<<29 - 1}, BuildPool(t, executor.NewCached).Stats())
 	goleak.VerifyNone(t, before)
 }
 
 func TestEachWayToSubmitRunsTheTaskOnce(t *testing.T) {
-	forEachQueue(t, 8, func(t *testing.T, queue executor.Option) {
-		p := fixedPool(t, 2, queue)
-		var ran recorder[string]
+	ForEachQueue(t, 8, func(t *testing.T, queue executor.Option) {
+		p := FixedPool(t, 2, queue)
+		var ran Recorder[string]
 		for range 2 { // on new workers, then on parked ones
-			require.NoError(t, p.Execute(func() { ran.add("Execute") }))
-			require.NoError(t, p.TryExecute(func() { ran.add("TryExecute") }))
-			require.NoError(t, p.ExecuteContext(t.Context(), adding(&ran, "ExecuteContext")))
-			accepted(t, p, adding(&ran, "Submit"))
+			require.NoError(t, p.Execute(func() { ran.Add("Execute") }))
+			require.NoError(t, p.TryExecute(func() { ran.Add("TryExecute") }))
+			require.NoError(t, p.ExecuteContext(t.Context(), Adding(&ran, "ExecuteContext")))
+			Accepted(t, p, Adding(&ran, "Submit"))
 			synctest.Wait()
 		}
 		once := []string{"Execute", "TryExecute", "ExecuteContext", "Submit"}
-		assert.ElementsMatch(t, slices.Repeat(once, 2), ran.all())
+		assert.ElementsMatch(t, slices.Repeat(once, 2), ran.All())
 	})
 }
 
 func TestAdmissionFillsCoreThenTheQueueThenMaxThenRejects(t *testing.T) {
-	forEachQueue(t, 2, func(t *testing.T, queue executor.Option) {
-		p := buildPool(t, executor.New, executor.WithWorkers(2, 4), queue, executor.WithRejectPolicy(executor.Abort))
-		var started recorder[int]
+	ForEachQueue(t, 2, func(t *testing.T, queue executor.Option) {
+		p := BuildPool(t, executor.New, executor.WithWorkers(2, 4), queue, executor.WithRejectPolicy(executor.Abort))
+		var started Recorder[int]
 		for i, want := range [][2]int{{1, 0}, {2, 0}, {2, 1}, {2, 2}, {3, 2}, {4, 2}} {
 			require.NoError(t, p.Execute(func() {
-				started.add(i)
+				started.Add(i)
 				<-t.Context().Done()
 			}))
 			synctest.Wait()
 			s := p.Stats()
 			assert.Equal(t, want, [2]int{s.Workers, s.Queued}, "workers and queued after task %d", i)
 		}
-		assert.Equal(t, []int{0, 1, 4, 5}, started.all(), "a new worker starts with the new task")
-		assert.ErrorIs(t, p.ExecuteContext(t.Context(), forbidden(t)), executor.ErrFull)
+		assert.Equal(t, []int{0, 1, 4, 5}, started.All(), "a new worker starts with the new task")
+		assert.ErrorIs(t, p.ExecuteContext(t.Context(), Forbidden(t)), executor.ErrFull)
 	})
 }
 
 func TestBelowCoreATaskStartsAWorkerEvenIfOneIsIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := fixedPool(t, 3)
+		p := FixedPool(t, 3)
 		for _, want := range []int{1, 2, 3, 3} {
-			require.NoError(t, awaitErr(accepted(t, p, noop)))
+			require.NoError(t, AwaitErr(Accepted(t, p, Noop)))
 			assert.Equal(t, want, p.Stats().Workers)
 		}
 	})
@@ -77,9 +75,9 @@ func TestBelowCoreATaskStartsAWorkerEvenIfOneIsIdle(t *testing.T) {
 
 func TestAQueuedTaskStartsAWorkerIfThereIsNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := buildPool(t, executor.New, executor.WithWorkers(0, 4))
-		holdWorkers(t, p, 1)
-		f := accepted(t, p, noop)
+		p := BuildPool(t, executor.New, executor.WithWorkers(0, 4))
+		HoldWorkers(t, p, 1)
+		f := Accepted(t, p, Noop)
 		synctest.Wait()
 		assert.Equal(t, 1, p.Stats().Workers)
 		assert.Equal(t, executor.TaskQueued, f.State())
@@ -87,14 +85,14 @@ func TestAQueuedTaskStartsAWorkerIfThereIsNone(t *testing.T) {
 }
 
 func TestGrowFirstTriesAFreeWorkerThenANewOneThenTheQueue(t *testing.T) {
-	forEachQueue(t, executor.Unbounded, func(t *testing.T, queue executor.Option) {
-		p := buildPool(t, executor.New, executor.WithWorkers(1, 3), executor.WithGrowFirst(), queue)
+	ForEachQueue(t, executor.Unbounded, func(t *testing.T, queue executor.Option) {
+		p := BuildPool(t, executor.New, executor.WithWorkers(1, 3), executor.WithGrowFirst(), queue)
 		for range 5 {
-			require.NoError(t, awaitErr(accepted(t, p, noop)))
+			require.NoError(t, AwaitErr(Accepted(t, p, Noop)))
 		}
 		assert.Equal(t, 1, p.Stats().Largest)
 		for range 5 {
-			accepted(t, p, causeOfEnd)
+			Accepted(t, p, CauseOfEnd)
 		}
 		synctest.Wait()
 		s := p.Stats()
@@ -105,8 +103,8 @@ func TestGrowFirstTriesAFreeWorkerThenANewOneThenTheQueue(t *testing.T) {
 func TestABurstMayAddTheCapacityPlusTheFreeWorkers(t *testing.T) {
 	for _, capacity := range []int{0, 1, 10} {
 		t.Run(fmt.Sprint("capacity ", capacity), func(t *testing.T) {
-			forEachQueue(t, capacity, func(t *testing.T, queue executor.Option) {
-				p := fixedPool(t, 4, queue)
+			ForEachQueue(t, capacity, func(t *testing.T, queue executor.Option) {
+				p := FixedPool(t, 4, queue)
 				p.Prestart()
 				for range 20 {
 					gate, n := make(chan struct{}), 0
@@ -123,28 +121,28 @@ func TestABurstMayAddTheCapacityPlusTheFreeWorkers(t *testing.T) {
 }
 
 func TestAWorkerIsFreeBeforeItsTasksFutureResolves(t *testing.T) {
-	single := fixedPool(t, 1, executor.WithQueue(executor.NewHandoffQueue()), executor.WithRejectPolicy(executor.Abort))
-	cached := buildPool(t, executor.NewCached)
+	single := FixedPool(t, 1, executor.WithQueue(executor.NewHandoffQueue()), executor.WithRejectPolicy(executor.Abort))
+	cached := BuildPool(t, executor.NewCached)
 	for range 1000 {
-		require.NoError(t, awaitErr(accepted(t, single, noop)))
-		<-accepted(t, cached, noop).Done()
+		require.NoError(t, AwaitErr(Accepted(t, single, Noop)))
+		<-Accepted(t, cached, Noop).Done()
 	}
 	assert.Equal(t, 1, cached.Stats().Largest)
 }
 
 func TestACachedPoolGivesEachTaskAWorkerAndThenShrinksToNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := buildPool(t, executor.NewCached)
-		holdWorkers(t, p, 50)()
+		p := BuildPool(t, executor.NewCached)
+		HoldWorkers(t, p, 50)()
 		synctest.Wait()
-		holdWorkers(t, p, 50)()
+		HoldWorkers(t, p, 50)()
 		time.Sleep(time.Minute + 1)
 		assert.Equal(t, executor.Stats{Max: executor.MaxWorkers, Largest: 50, Accepted: 100, Succeeded: 100}, p.Stats())
 	})
 }
 
 func TestASinglePoolRunsTasksInOrder(t *testing.T) {
-	p := buildPool(t, executor.NewSingle, executor.WithQueueCap(3))
+	p := BuildPool(t, executor.NewSingle, executor.WithQueueCap(3))
 	var got, want []int // unguarded: the race detector checks that tasks do not overlap
 	for i := range 2000 {
 		want = append(want, i)
@@ -157,7 +155,7 @@ func TestASinglePoolRunsTasksInOrder(t *testing.T) {
 func TestAtMostMaxTasksRunWhenManySubmitToANewPool(t *testing.T) {
 	for round := range 100 {
 		limit := 1 + round%3
-		p := buildPool(t, executor.New, executor.WithWorkers(round%2, limit), executor.WithQueueCap(round%5))
+		p := BuildPool(t, executor.New, executor.WithWorkers(round%2, limit), executor.WithQueueCap(round%5))
 		var running atomic.Int32
 		var submitters sync.WaitGroup
 		for range 16 {
@@ -176,9 +174,9 @@ func TestAtMostMaxTasksRunWhenManySubmitToANewPool(t *testing.T) {
 }
 
 func TestNoTaskWaitsWhileAWorkerIdles(t *testing.T) {
-	forEachQueue(t, 64, func(t *testing.T, queue executor.Option) {
+	ForEachQueue(t, 64, func(t *testing.T, queue executor.Option) {
 		const workers = 8
-		p := fixedPool(t, workers, queue)
+		p := FixedPool(t, workers, queue)
 		for round := range 100 {
 			// Each task waits for all the others, so one lost wake-up is a deadlock.
 			var met sync.WaitGroup
@@ -199,14 +197,14 @@ func TestNoTaskWaitsWhileAWorkerIdles(t *testing.T) {
 
 // The race detector is what checks this one.
 func TestSubmitHappensBeforeTheTaskAndItsEndBeforeItsFutureAndTermination(t *testing.T) {
-	p := fixedPool(t, 4)
+	p := FixedPool(t, 4)
 	n := 0
 	increment := func(context.Context) error { n++; return nil }
 	for range 200 {
 		n++
-		require.NoError(t, awaitErr(accepted(t, p, increment)))
+		require.NoError(t, AwaitErr(Accepted(t, p, increment)))
 		n++
-		<-accepted(t, p, increment).Done()
+		<-Accepted(t, p, increment).Done()
 		require.NoError(t, p.Execute(func() { n++ }))
 		require.NoError(t, p.AwaitIdle(t.Context()))
 	}
@@ -217,11 +215,11 @@ func TestSubmitHappensBeforeTheTaskAndItsEndBeforeItsFutureAndTermination(t *tes
 
 func TestPoolsWorkInOneBubbleAfterAnotherAndOutside(t *testing.T) {
 	use := func(t *testing.T) {
-		p := fixedPool(t, 1, executor.WithQueue(executor.NewLIFOQueue(1)), executor.WithCoreTimeout(true))
+		p := FixedPool(t, 1, executor.WithQueue(executor.NewLIFOQueue(1)), executor.WithCoreTimeout(true))
 		for range 50 {
 			require.NoError(t, p.Execute(runtime.Gosched))
-			f := accepted(t, p, noop, executor.MaxWait(time.Hour), executor.Timeout(time.Hour))
-			require.NoError(t, awaitErr(f))
+			f := Accepted(t, p, Noop, executor.MaxWait(time.Hour), executor.Timeout(time.Hour))
+			require.NoError(t, AwaitErr(f))
 			<-f.Done()
 			require.NoError(t, p.AwaitIdle(t.Context()))
 		}
@@ -234,24 +232,24 @@ func TestPoolsWorkInOneBubbleAfterAnotherAndOutside(t *testing.T) {
 
 func TestStatsCountEachOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := fixedPool(t, 1, executor.WithQueueCap(2), new(handlerLog).option())
+		p := FixedPool(t, 1, executor.WithQueueCap(2), new(HandlerLog).Option())
 		for _, fn := range []func(context.Context) error{
-			noop,
-			func(context.Context) error { return errTask },
+			Noop,
+			func(context.Context) error { return ErrTask },
 			func(context.Context) error { return context.Canceled }, // it ran, so it has failed
 			func(context.Context) error { panic("boom") },
 			func(context.Context) error { runtime.Goexit(); return nil },
 		} {
-			<-accepted(t, p, fn).Done()
+			<-Accepted(t, p, fn).Done()
 		}
-		holdWorkers(t, p, 1)
-		accepted(t, p, noop).Cancel()
-		accepted(t, p, noop)
-		accepted(t, p, noop)
-		accepted(t, p, noop, executor.OnFull(executor.Discard))
+		HoldWorkers(t, p, 1)
+		Accepted(t, p, Noop).Cancel()
+		Accepted(t, p, Noop)
+		Accepted(t, p, Noop)
+		Accepted(t, p, Noop, executor.OnFull(executor.Discard))
 		require.ErrorIs(t, p.TryExecute(func() {}), executor.ErrFull)
 		require.ErrorIs(t, p.Execute(nil), executor.ErrInvalid)
-		goCall(func() error { return p.Execute(func() {}) })
+		GoCall(func() error { return p.Execute(func() {}) })
 		assert.Equal(t, executor.Stats{
 			Core: 1, Max: 1, Workers: 1, Active: 1, Largest: 1, Queued: 2, QueueCap: 2, Blocked: 1,
 			Accepted: 10, Rejected: 1, Succeeded: 1, Failed: 2, Panicked: 2, Discarded: 1, Canceled: 1,
@@ -260,9 +258,9 @@ func TestStatsCountEachOutcome(t *testing.T) {
 }
 
 func TestATaskIsCountedBeforeItsFutureResolves(t *testing.T) {
-	p := fixedPool(t, 2)
+	p := FixedPool(t, 2)
 	for i := range uint64(500) {
-		require.NoError(t, awaitErr(accepted(t, p, noop)))
+		require.NoError(t, AwaitErr(Accepted(t, p, Noop)))
 		s := p.Stats()
 		require.Equal(t, i+1, s.Succeeded)
 		require.Zero(t, s.Active)

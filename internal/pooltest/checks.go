@@ -1,0 +1,72 @@
+package pooltest
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/executor/executor"
+)
+
+// AssertDropped checks that f has already resolved, unstarted, for the given reason.
+func AssertDropped(t testing.TB, f *executor.Future[struct{}], reason error) {
+	t.Helper()
+	require.Equal(t, executor.TaskDropped, f.State())
+	assert.ErrorIs(t, AwaitErr(f), executor.ErrNotRun)
+	assert.ErrorIs(t, AwaitErr(f), reason)
+}
+
+// ErrorNow returns the error of a future that must resolve with no time passing.
+func ErrorNow[T any](t *testing.T, f interface {
+	Done() <-chan struct{}
+	Get(context.Context) (T, error)
+}) error {
+	t.Helper()
+	synctest.Wait()
+	select {
+	case <-f.Done():
+	default:
+		t.Fatal("the future has not resolved")
+	}
+	return Refusal(f.Get(t.Context()))
+}
+
+// RequireNeverRan checks that err is that of a task that was dropped for the given reason.
+func RequireNeverRan(t *testing.T, err, reason error) {
+	t.Helper()
+	require.ErrorIs(t, err, executor.ErrNotRun)
+	require.ErrorIs(t, err, reason)
+}
+
+// AssertPanicked checks that err tells of a panic with the value.
+func AssertPanicked(t *testing.T, err error, value any) {
+	t.Helper()
+	var pe *executor.PanicError
+	if assert.ErrorAs(t, err, &pe) {
+		assert.Equal(t, value, pe.Value)
+	}
+}
+
+// RequireAllEnded checks that every task that p accepted has exactly one outcome.
+func RequireAllEnded(t *testing.T, p Owner) executor.Stats {
+	t.Helper()
+	s := p.Stats()
+	require.Equal(t, s.Accepted, s.Succeeded+s.Failed+s.Panicked+s.Discarded+s.Canceled, "%+v", s)
+	require.Zero(t, s.Active)
+	require.Zero(t, s.Blocked)
+	return s
+}
+
+type SeriesFuture = *executor.ScheduledFuture[struct{}]
+
+// RequireEndedAfterRunning checks the future of a series that has run.
+func RequireEndedAfterRunning(t *testing.T, f SeriesFuture, reason error) {
+	t.Helper()
+	err := ErrorNow(t, f)
+	require.ErrorIs(t, err, reason)
+	require.NotErrorIs(t, err, executor.ErrNotRun)
+	require.Equal(t, executor.TaskDone, f.State())
+}
