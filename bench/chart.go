@@ -27,7 +27,7 @@ var (
 
 // The layout, in points. The margins leave room for a wider font than the one asked for.
 const (
-	chartWidth, nameWidth, rightMargin = 820, 295, 30
+	chartWidth, nameWidth, rightMargin = 820, 260, 55
 	rowHeight, barHeight, axisHeight   = 20, 13, 50
 )
 
@@ -129,11 +129,16 @@ func rowStyle() text.Style {
 	return text.Style{Color: ink, Font: sans, YAlign: -0.4, Handler: plot.DefaultTextHandler}
 }
 
-// doublings marks each whole number on an axis of base-2 logarithms.
+// doublings marks whole numbers on an axis of base-2 logarithms, few enough for their labels to fit.
 func doublings(lo, hi float64) []plot.Tick {
 	var ticks []plot.Tick
-	for x := math.Ceil(lo); x <= hi; x++ {
-		ticks = append(ticks, plot.Tick{Value: x, Label: fmt.Sprintf("%g×", math.Exp2(x))})
+	step := math.Ceil((hi - lo) / 8)
+	for x := math.Ceil(lo/step) * step; x <= hi; x += step {
+		label := fmt.Sprintf("%g×", math.Exp2(math.Abs(x)))
+		if x < 0 {
+			label = "1/" + label
+		}
+		ticks = append(ticks, plot.Tick{Value: x, Label: label})
 	}
 	return ticks
 }

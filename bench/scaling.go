@@ -14,7 +14,7 @@ func init() {
 		"pond's are unbounded, and the channel is as long as needed. For the workers, all are started before one " +
 		"producer floods them."
 	byDepth := func(name string, open func(workers, depth int) pool) contender {
-		return contender{name: name, run: func(s scale) []float64 {
+		return contender{name: name, library: name == pondName, run: func(s scale) []float64 {
 			return growth([]int{1000, 100_000, 10_000_000}, func(depth int) float64 {
 				return timeBacklog(open, s.of(depth), max(s.of(500_000)/s.of(depth), 1))
 			})
