@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
@@ -17,18 +16,12 @@ import (
 	"github.com/executor/executor"
 )
 
-// insertTimeout bounds an insert that has no caller left to bound it.
-const insertTimeout = 10 * time.Second
+var errNilWork = invalid("work is nil; pass the function that works a job")
 
-var (
-	errNilWork = invalid("work is nil; pass the function that works a job")
-	errStalled = fmt.Errorf("executorriver: insert not tried, since an earlier one timed out during shutdown: %w", context.DeadlineExceeded)
-)
-
-// Worker returns the River worker for the jobs that a [Dispatcher] with the same
-// work function inserts. Register it with [river.AddWorker] on each machine that
-// pulls. It calls work directly: [Middleware] is what puts it on a pool. If work
-// is nil, each job fails with [executor.ErrInvalid].
+// Worker makes a River worker from a function. Give it the same function as the
+// [Dispatcher], and register it with [river.AddWorker] on each machine that fetches
+// jobs. The worker calls work directly: it is [Middleware] that puts it on a pool.
+// If work is nil, each job fails with [executor.ErrInvalid].
 func Worker[T river.JobArgs](work func(ctx context.Context, args T) error) river.Worker[T] {
 	return river.WorkFunc(func(ctx context.Context, job *river.Job[T]) error {
 		if work == nil {
@@ -44,9 +37,9 @@ type Inserter interface {
 	Insert(ctx context.Context, args river.JobArgs, opts *river.InsertOpts) (*rivertype.JobInsertResult, error)
 }
 
-// Dispatcher runs jobs of one kind on a local executor while that has room, and
-// inserts the rest into River. Make one with [NewDispatcher]. It is safe for
-// concurrent use, and has nothing to close: the pool's termination waits for its inserts.
+// Dispatcher runs jobs on a local executor while that has room, and inserts the
+// rest into River. Make one with [NewDispatcher]. It is safe for concurrent use.
+// It has nothing to close: the pool does not terminate before its inserts are done.
 type Dispatcher[T river.JobArgs] struct {
 	// Immutable.
 	exec   executor.Executor
@@ -55,21 +48,25 @@ type Dispatcher[T river.JobArgs] struct {
 	lost   func(context.Context, T, error)
 	opts   []executor.TaskOption
 
-	stalled atomic.Bool // the insert of a job that shutdown dropped has timed out
+	storage storageChecker
+	wasted  atomic.Int64 // nanoseconds spent on failed inserts of jobs that shutdown dropped
 }
 
-// NewDispatcher returns a dispatcher whose jobs are worked by work: on e, or on
-// any machine that has registered a [Worker] with the same function.
+// NewDispatcher returns a dispatcher for jobs whose arguments have the type T.
+// Each job is run by work: either on e, or on any machine that has registered a
+// [Worker] with the same function.
 //
-// lost gets each job that Dispatch accepted and that ends neither done nor in
-// River: its insert failed, or its local run returned [river.JobCancel]. The
-// context has the values of the one given to Dispatch, and never ends. lost is a
-// callback of the pool, so it must not wait for room, idleness or termination.
+// lost is called with each job that Dispatch accepted but that was neither
+// finished nor stored: its insert failed, or its local run returned
+// [river.JobCancel]. The context has the values of the one given to Dispatch, and
+// never ends. lost runs as a callback of the pool, so it must not wait for the pool
+// to have room, become idle or terminate.
 //
-// A local task is named after the job's kind, its tag is the arguments, and its
-// priority follows their InsertOpts as in [Middleware]. opts apply to each local
-// task and override these. River's JobTimeout does not reach a local run: use
-// [executor.Timeout]. With [executor.MaxWait], a job that waits too long moves to River.
+// A local task's name is the job's kind, and its tag is the arguments. Its priority
+// comes from their InsertOpts, converted as in [Middleware]. opts apply to each
+// local task and override these defaults. River's JobTimeout does not apply to a
+// local run: use [executor.Timeout]. With [executor.MaxWait], a job that waits too
+// long in the pool's queue moves to River.
 func NewDispatcher[T river.JobArgs](
 	e executor.Executor,
 	client Inserter,
@@ -90,20 +87,25 @@ func NewDispatcher[T river.JobArgs](
 	return &Dispatcher[T]{exec: e, client: client, work: work, lost: lost, opts: slices.Clone(opts)}, nil
 }
 
-// Dispatch gives a job to the local executor. If that is full or shut down,
-// whatever its policy, Dispatch inserts the job into River and returns the insert's
-// error. It also inserts a job whose InsertOpts make it scheduled, pending or
-// unique. ctx bounds only the call: the job outlives it. The caller must not
-// change what args refers to afterwards.
+// Dispatch submits a job to the local executor. If that is full or shut down,
+// Dispatch inserts the job into River instead and returns the insert's error. It
+// also inserts a job whose InsertOpts make it scheduled, pending or unique.
 //
-// A local job is inserted later if its task is dropped, or if its run fails,
-// panics or calls Goexit; after [river.JobSnooze] it is inserted with that delay.
-// Such an insert takes up to ten seconds of the goroutine that ran or dropped the
-// task, which may be in ShutdownNow or Stop. Run on a handed-back task returns
-// [executor.ErrNotRun].
+// A nil error does not mean that the job is stored. Cancelling ctx after the call
+// does not affect the job, but the job goes on reading the values of ctx. The caller
+// must not change what args refers to afterwards. The work function gets a copy of
+// args that has been through JSON, as it would on another machine.
 //
-// The work function gets a copy of args that has been through JSON, as it would
-// on another machine.
+// A local job is inserted later if its task is dropped, or if its run fails, panics
+// or calls Goexit. After [river.JobSnooze] it is inserted with that delay. The
+// goroutine that ran or dropped the task makes this insert, and gives it ten
+// seconds. So ShutdownNow and Stop insert the queued jobs before they return, and
+// Run on a task that ShutdownNow hands back only returns [executor.ErrNotRun].
+//
+// Two things are logged to [slog.Default] as warnings. One is the error of a failed
+// local run. The other is a job that River would refuse to store, such as one with
+// an invalid queue name. That job still runs, and each such fault is logged once for
+// each kind of job.
 func (d *Dispatcher[T]) Dispatch(ctx context.Context, args T) error {
 	switch {
 	case d == nil || d.work == nil:
@@ -113,7 +115,7 @@ func (d *Dispatcher[T]) Dispatch(ctx context.Context, args T) error {
 	case isNil(args):
 		return invalid("the arguments are a nil %T; pass a value", args)
 	}
-	decoded, err := throughJSON(args)
+	data, decoded, err := throughJSON(args)
 	if err != nil {
 		return invalid("the arguments, a %T, do not survive JSON (%w); change their type or value", args, err)
 	}
@@ -124,48 +126,19 @@ func (d *Dispatcher[T]) Dispatch(ctx context.Context, args T) error {
 	if o.Pending || !o.ScheduledAt.IsZero() || !reflect.ValueOf(o.UniqueOpts).IsZero() {
 		return d.insert(ctx, args, nil)
 	}
+	d.storage.check(ctx, d.client, args, o, data)
 
-	fn, opts := jobTask(args.Kind(), cmp.Or(o.Priority, river.PriorityDefault), args,
-		func(ctx context.Context) error { return d.work(ctx, decoded) }, d.opts)
-	err = d.exec.ExecuteContext(ctx, fn, append(opts, executor.Detached(), executor.OnDone(func(err error) {
+	task := &jobTask{work: func(ctx context.Context) error { return d.work(ctx, decoded) }}
+	opts := task.options(args.Kind(), cmp.Or(o.Priority, river.PriorityDefault), args, d.opts)
+	err = d.exec.ExecuteContext(ctx, task.run, append(opts, executor.Detached(), executor.OnDone(func(err error) {
 		if err != nil {
-			d.fallBack(context.WithoutCancel(ctx), args, err)
+			d.fallBack(context.WithoutCancel(ctx), args, task, err)
 		}
 	}))...)
 	if errors.Is(err, executor.ErrFull) || errors.Is(err, executor.ErrShutdown) {
 		return d.insert(ctx, args, nil)
 	}
 	return err
-}
-
-// fallBack finds a place for a job whose local task ended with failure.
-func (d *Dispatcher[T]) fallBack(ctx context.Context, args T, failure error) {
-	var opts *river.InsertOpts
-	if _, ok := failure.(*executor.PanicError); !ok { //nolint:errorlint // River reads no verdict from a panic's value
-		if s, ok := errors.AsType[*river.JobSnoozeError](failure); ok {
-			opts = &river.InsertOpts{ScheduledAt: time.Now().Add(s.Duration)}
-		} else if errors.Is(failure, new(river.JobCancelError)) {
-			d.lost(ctx, args, failure)
-			return
-		}
-	}
-
-	// Shutdown drops the whole queue on one goroutine. If the database hangs, a
-	// timeout for each job would hold the process until it is killed, and then
-	// nobody would hear of the rest.
-	evicted := errors.Is(failure, executor.ErrNotRun) && errors.Is(failure, executor.ErrShutdown)
-	err := errStalled
-	if !evicted || !d.stalled.Load() {
-		bounded, cancel := context.WithTimeout(ctx, insertTimeout)
-		defer cancel()
-		if err = d.insert(bounded, args, opts); err == nil {
-			return
-		}
-		if evicted && bounded.Err() != nil {
-			d.stalled.Store(true)
-		}
-	}
-	d.lost(ctx, args, errors.Join(err, failure))
 }
 
 func (d *Dispatcher[T]) insert(ctx context.Context, args T, opts *river.InsertOpts) error {
@@ -175,13 +148,13 @@ func (d *Dispatcher[T]) insert(ctx context.Context, args T, opts *river.InsertOp
 	return nil
 }
 
-// throughJSON returns v as River would hand it to a worker.
-func throughJSON[T any](v T) (decoded T, err error) {
-	data, err := json.Marshal(v)
+// throughJSON returns v as River would store it, and as River would hand it to a worker.
+func throughJSON[T any](v T) (data []byte, decoded T, err error) {
+	data, err = json.Marshal(v)
 	if err == nil {
 		err = json.Unmarshal(data, &decoded)
 	}
-	return decoded, err
+	return data, decoded, err
 }
 
 // isNil also sees a nil pointer inside the interface.

@@ -2,6 +2,8 @@ package executorriver_test
 
 import (
 	"context"
+	"encoding/json"
+	"log/slog"
 	"testing"
 	"testing/synctest"
 
@@ -11,7 +13,30 @@ import (
 	"github.com/executor/executor"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	goleak.VerifyTestMain(m)
+}
+
+type logLine struct{ Level, Kind, Error string }
+
+// logLines collects the output of a JSON handler, which writes one line at a time under its own lock.
+type logLines []logLine
+
+func (l *logLines) Write(data []byte) (int, error) {
+	var line logLine
+	err := json.Unmarshal(data, &line)
+	*l = append(*l, line)
+	return len(data), err
+}
+
+// captureLog collects what the default logger gets until the test ends.
+func captureLog(t *testing.T) *logLines {
+	lines, old := new(logLines), slog.Default()
+	slog.SetDefault(slog.New(slog.NewJSONHandler(lines, nil)))
+	t.Cleanup(func() { slog.SetDefault(old) })
+	return lines
+}
 
 var policies = []executor.RejectPolicy{executor.Block, executor.Abort, executor.CallerRuns, executor.Discard, executor.DiscardOldest}
 

@@ -16,34 +16,37 @@ import (
 // below the five seconds past which River leaves a job to its leader's scheduler.
 const snooze = 250 * time.Millisecond
 
-// Middleware returns a River worker middleware that runs each job as a task on e,
-// and returns only when the job's body has. Put it in the client's Config.Plugins,
-// or return it from a worker's Middleware method to choose an executor by job.
+// Middleware returns a River worker middleware that runs each job as a task on e
+// and waits for it to finish. Put it in the client's Config.Plugins to cover every
+// job, or return it from a worker's Middleware method to cover one kind of job.
 //
-// The task is named after the job's kind, and its tag is the [*rivertype.JobRow].
-// River's priorities 1 to 4 become 0 to -3. Whatever the pool's policy, a job does
-// not wait for room. opts apply to each task and override all of this; if they or
-// e are invalid, each job fails with [executor.ErrInvalid].
+// The task's name is the job's kind, and its tag is the [*rivertype.JobRow].
+// River's priorities 1 to 4 become the task priorities 0 to -3. The task does not
+// wait for room, whatever the pool's rejection policy. opts apply to each task and
+// override these defaults. If opts or e are invalid, each job fails with
+// [executor.ErrInvalid].
 //
-// A job that e refuses or drops, or that gives up because ShutdownNow cancelled
-// it, is snoozed for a quarter of a second: it spends no attempt, and any machine
-// can take it. Run on its handed-back task returns [executor.ErrNotRun].
+// A job that cannot run here is snoozed: River takes it back without counting an
+// attempt, and any machine can fetch it a quarter of a second later. That happens
+// if e refuses or drops the task, or if the job gives up
+// because ShutdownNow cancelled its context. A task that ShutdownNow hands back has
+// already been snoozed, so its Run only returns [executor.ErrNotRun].
 //
-// A panic goes to the pool's error handler with its stack, and is then raised
+// A failed [river.ResumableStep] fails the task, as if the job had returned its
+// error. A panic goes to the pool's error handler with its stack, and is then raised
 // again for River with the same value. Goexit fails the job with [executor.ErrGoexit].
 func Middleware(e executor.Executor, opts ...executor.TaskOption) river.WorkerMiddlewareFunc {
 	opts = slices.Clone(opts)
 	return func(ctx context.Context, job *rivertype.JobRow, work func(context.Context) error) error {
-		// The task's error cannot tell these apart from what work returns, which
-		// may be the drop or the panic of some other task.
-		var returned, interrupted bool
-		fn, opts := jobTask(job.Kind, job.Priority, job, func(ctx context.Context) error {
-			err := work(ctx)
-			returned, interrupted = true, gaveUpAtShutdown(ctx, err)
-			return err
-		}, opts)
-
-		f, err := executor.Submit(ctx, e, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx) }, opts...)
+		task := &jobTask{work: func(ctx context.Context) error {
+			if err := work(ctx); err != nil {
+				return err
+			}
+			return stepError(ctx)
+		}}
+		f, err := executor.Submit(ctx, e,
+			func(ctx context.Context) (struct{}, error) { return struct{}{}, task.run(ctx) },
+			task.options(job.Kind, job.Priority, job, opts)...)
 		if errors.Is(err, executor.ErrInvalid) {
 			return err
 		} else if err != nil {
@@ -52,19 +55,15 @@ func Middleware(e executor.Executor, opts ...executor.TaskOption) river.WorkerMi
 
 		// The end of ctx drops the task or cancels its context; the wait outlasts both.
 		_, err = f.Get(context.WithoutCancel(ctx))
-		if interrupted || f.State() == executor.TaskDropped {
+		if f.State() == executor.TaskDropped || task.interrupted || task.evicted(err) {
 			return river.JobSnooze(snooze) // River still cancels a job that was cancelled remotely
 		}
-		if p, ok := errors.AsType[*executor.PanicError](err); ok && !returned {
+		if p := task.ownPanic(err); p != nil {
 			panic(p.Value)
+		}
+		if errors.Is(task.err, executor.ErrNotRun) {
+			return task.err // the pool wraps this one, but River should get the job's own error
 		}
 		return err
 	}
-}
-
-// gaveUpAtShutdown reports whether err is a task's answer to ShutdownNow. River
-// applies the same test to its own stop.
-func gaveUpAtShutdown(ctx context.Context, err error) bool {
-	return (errors.Is(err, context.Canceled) || errors.Is(err, executor.ErrShutdown)) &&
-		errors.Is(context.Cause(ctx), executor.ErrShutdown)
 }
