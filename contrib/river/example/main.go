@@ -1,27 +1,31 @@
+// River's SQLite driver does not compile for 32 bits.
+//go:build !(386 || arm || mips || mipsle)
+
 // Command example sends ten emails through a pool that has room for two. The
 // other eight overflow into River, which brings them back as room appears.
 //
-// It needs no set-up: it uses a temporary SQLite file or, if DATABASE_URL is
-// set, a temporary schema in that PostgreSQL database.
+// It needs no set-up, because it uses a temporary SQLite file. The directory
+// postgres has the program to start a real service from.
 package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log"
 	"log/slog"
 	"os"
-	"time"
+	"path/filepath"
 
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/riverdriver/riversqlite"
+	"github.com/riverqueue/river/rivermigrate"
 	"github.com/riverqueue/river/rivertype"
+	_ "modernc.org/sqlite" // registers "sqlite"
 
 	"github.com/executor/executor"
 	executorriver "github.com/executor/executor/contrib/river"
-	"github.com/executor/executor/contrib/river/internal/scratch"
 )
 
 // Email is the arguments of a job.
@@ -39,21 +43,30 @@ func main() {
 }
 
 func openAndServe(ctx context.Context) error {
-	if url := os.Getenv("DATABASE_URL"); url != "" {
-		db, remove, err := scratch.Postgres(ctx, url)
-		if err != nil {
-			return err
-		}
-		return errors.Join(serve(ctx, riverpgxv5.New(db)), remove())
-	}
-	driver, remove, err := scratch.SQLite(ctx)
+	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
 		return err
 	}
-	return errors.Join(serve(ctx, driver), remove())
+	defer os.RemoveAll(dir)
+	db, err := sql.Open("sqlite", filepath.Join(dir, "river.db")+"?_pragma=busy_timeout(5000)")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	db.SetMaxOpenConns(1) // as River's driver advises
+
+	driver := riversqlite.New(db)
+	migrator, err := rivermigrate.New(driver, nil)
+	if err == nil {
+		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return serve(ctx, driver)
 }
 
-func serve[Tx any](ctx context.Context, driver riverdriver.Driver[Tx]) error {
+func serve(ctx context.Context, driver *riversqlite.Driver) error {
 	const count = 10
 	mailServerUp, sent := make(chan struct{}), make(chan Email, count)
 	send := func(ctx context.Context, e Email) error {
@@ -105,26 +118,9 @@ func serve[Tx any](ctx context.Context, driver riverdriver.Driver[Tx]) error {
 	for range count {
 		<-sent
 	}
-	if err := stop(ctx, client, pool); err != nil {
+	if err := errors.Join(client.Stop(ctx), pool.Close()); err != nil {
 		return err
 	}
 	fmt.Println("sent by the pool:", pool.Stats().Succeeded)
 	return nil
-}
-
-// stop gives River and then the pool ten seconds each to finish their work.
-func stop[Tx any](ctx context.Context, client *river.Client[Tx], pool *executor.Pool) error {
-	grace, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	err := client.Stop(grace)
-	if err != nil {
-		err = client.StopAndCancel(ctx)
-	}
-
-	grace, cancel = context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	if pool.Stop(grace) != nil { // the queued jobs have moved to River
-		err = errors.Join(err, pool.AwaitTermination(ctx)) // and now the cancelled ones
-	}
-	return err
 }
