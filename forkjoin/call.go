@@ -27,7 +27,7 @@ type call struct {
 	place   *list.Element // in pool.queue, or nil; guarded by pool.mu
 	dropped error         // why it never started; written before done is closed
 
-	shares  atomic.Int32
+	refs    atomic.Int32
 	failure atomic.Pointer[error] // the first panic or Goexit
 }
 
@@ -37,9 +37,9 @@ type callKey struct{ pool *Pool }
 // newCall returns a call with one share, which belongs to the worker that starts it.
 func (p *Pool) newCall(ctx context.Context, fn func(*Worker)) *call {
 	c := &call{pool: p, caller: ctx}
-	c.root.call, c.root.body = c, plain(fn)
+	c.root.call, c.root.body = c, funcBody(fn)
 	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(ctx, callKey{p}, c))
-	c.shares.Store(1)
+	c.refs.Store(1)
 	return c
 }
 
@@ -94,9 +94,9 @@ func (p *Pool) invoke(ctx context.Context, fn func(*Worker)) error {
 	c.done = make(chan struct{})
 	defer c.cancel(nil)
 
-	if outer, _ := ctx.Value(callKey{p}).(*call); outer != nil && outer.enter() {
-		defer outer.leave()
-		return p.nest(c)
+	if outer, _ := ctx.Value(callKey{p}).(*call); outer != nil && outer.acquire() {
+		defer outer.release()
+		return p.runNested(c)
 	}
 	if err := p.enqueue(c); err != nil {
 		return err
@@ -112,8 +112,8 @@ func (p *Pool) invoke(ctx context.Context, fn func(*Worker)) error {
 	return c.err()
 }
 
-// nest runs c on the calling goroutine. The caller's share in an outer call keeps the pool from draining.
-func (p *Pool) nest(c *call) (err error) {
+// runNested runs c on the calling goroutine. The caller's share in an outer call keeps the pool from draining.
+func (p *Pool) runNested(c *call) (err error) {
 	p.mu.Lock()
 	if p.ctl.Load().State() >= ctl.Stop {
 		p.unlock()
@@ -126,7 +126,7 @@ func (p *Pool) nest(c *call) (err error) {
 		<-c.done
 		err = c.err()
 	}()
-	visit(&c.root)
+	runAsGuest(&c.root)
 	return nil
 }
 
@@ -139,12 +139,12 @@ func (p *Pool) enqueue(c *call) error {
 	c.place = p.queue.PushBack(c)
 	p.queued.Add(1)
 	p.unlock()
-	p.summon(nil, nil)
+	p.signalWork(nil, nil)
 	return nil
 }
 
-// unqueue takes c out of the queue. The caller holds mu.
-func (p *Pool) unqueue(c *call) {
+// unqueueLocked takes c out of the queue. The caller holds mu.
+func (p *Pool) unqueueLocked(c *call) {
 	p.queue.Remove(c.place)
 	c.place = nil
 	p.queued.Add(-1)
@@ -157,7 +157,7 @@ func (p *Pool) withdraw(c *call) bool {
 	if c.place == nil {
 		return false
 	}
-	p.unqueue(c)
+	p.unqueueLocked(c)
 	return true
 }
 
@@ -170,31 +170,31 @@ func (p *Pool) dequeue() *call {
 			break
 		}
 		c := p.queue.Front().Value.(*call)
-		p.unqueue(c)
+		p.unqueueLocked(c)
 		p.running[c] = struct{}{}
 		p.unlock()
 
 		if c.dropped = c.caller.Err(); c.dropped == nil {
 			return c
 		}
-		c.leave()
+		c.release()
 	}
 	return nil
 }
 
-// enter takes a share in c, and reports false if c has ended.
-func (c *call) enter() bool {
+// acquire takes a share in c, and reports false if c has ended.
+func (c *call) acquire() bool {
 	for {
-		n := c.shares.Load()
-		if n == 0 || c.shares.CompareAndSwap(n, n+1) {
+		n := c.refs.Load()
+		if n == 0 || c.refs.CompareAndSwap(n, n+1) {
 			return n != 0
 		}
 	}
 }
 
-// leave gives up a share in c, and ends c if that was the last.
-func (c *call) leave() {
-	if c.shares.Add(-1) != 0 {
+// release gives up a share in c, and ends c if that was the last.
+func (c *call) release() {
+	if c.refs.Add(-1) != 0 {
 		return
 	}
 	defer func() {

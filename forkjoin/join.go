@@ -9,31 +9,31 @@ func Join(w *Worker, a, b func(*Worker)) {
 		panic(errNilFunc)
 	}
 	t := w.spareTask()
-	t.body = plain(b)
+	t.body = funcBody(b)
 	w.fork(t)
 
-	owed := true
+	pending := true
 	defer func() {
-		if owed { // Goexit, in a or in a task that await ran
-			insist(func() { w.await(t) })
+		if pending { // Goexit, in a or in a task that await ran
+			retryOnGoexit(func() { w.await(t) })
 		}
 	}()
 	errA := w.catch(a)
 	var errB error
 	if w.deque.Newest() == t && w.deque.Pop() != nil {
 		// Nobody else can reach t now, so b needs no claim and t no end.
-		owed, t.body = false, nil
+		pending, t.body = false, nil
 		w.spare = append(w.spare, t)
 		errB = w.catch(b)
 	} else {
 		w.await(t)
-		owed, errB = false, t.err
+		pending, errB = false, t.err
 	}
 	if errA != nil {
-		raise(errA)
+		propagate(errA)
 	}
 	if errB != nil {
-		raise(errB)
+		propagate(errB)
 	}
 }
 
@@ -76,7 +76,7 @@ func (t *Task[T]) Join(w *Worker) T {
 		w.await(&t.task)
 	}
 	if t.task.err != nil {
-		raise(t.task.err)
+		propagate(t.task.err)
 	}
 	return t.value
 }
@@ -84,8 +84,8 @@ func (t *Task[T]) Join(w *Worker) T {
 // await returns when t has ended, and runs what it safely can until then.
 func (w *Worker) await(t *task) {
 	if t.call != w.current().call {
-		if !t.claimed.Load() && t.call.enter() {
-			visit(t)
+		if !t.claimed.Load() && t.call.acquire() {
+			runAsGuest(t)
 		}
 	} else if t.claim() {
 		w.popClaimed()
@@ -96,10 +96,10 @@ func (w *Worker) await(t *task) {
 	}
 	for waiting := (&wait{joiner: w.task, awaited: t}); !t.ended(); {
 		var next *task
-		if own := w.deque.Newest(); own != nil && waiting.admits(own) {
+		if own := w.deque.Newest(); own != nil && waiting.mayRun(own) {
 			next = w.deque.Pop()
 		} else {
-			next = w.search(waiting)
+			next = w.findTask(waiting)
 		}
 		if next != nil && next.claim() {
 			w.run(next)
@@ -111,7 +111,7 @@ func (w *Worker) await(t *task) {
 // its fields are nil if the worker is idle rather than in a join.
 type wait struct{ joiner, awaited *task }
 
-// admits reports whether the waiting worker may run t.
+// mayRun reports whether the waiting worker may run t.
 //
 // What a join runs goes on top of the joiner's stack, and buries it until that
 // returns. If any task would do, one that joins the buried task would deadlock, a
@@ -119,7 +119,7 @@ type wait struct{ joiner, awaited *task }
 // tasks. So a join admits only descendants of the joiner or of the awaited task.
 // If Fork were a plain call, those would all end before the joiner does. Each
 // stack and each join thus leads to tasks earlier in that order, never in a circle.
-func (wt *wait) admits(t *task) bool {
+func (wt *wait) mayRun(t *task) bool {
 	return wt.joiner == nil ||
 		t.call == wt.joiner.call && (t.descendsFrom(wt.joiner) || t.descendsFrom(wt.awaited))
 }

@@ -20,10 +20,10 @@ type Pool struct {
 	parallelism int           // immutable
 	terminated  chan struct{} // closed on reaching StateTerminated
 
-	ctl      ctl.Word                  // leaves Running, and enters Stop, under mu
-	workers  atomic.Pointer[[]*Worker] // guests too; copied on write
-	sleepers atomic.Int32              // at least the number of workers with a nap
-	drained  atomic.Bool               // shut down, with no call queued or running; set under mu
+	ctl       ctl.Word                  // leaves Running, and enters Stop, under mu
+	workers   atomic.Pointer[[]*Worker] // guests too; copied on write
+	numParked atomic.Int32              // at least the number of workers with a nap
+	drained   atomic.Bool               // shut down, with no call queued or running; set under mu
 
 	_      [128]byte // forks read the fields above; steals and calls write those below
 	steals atomic.Uint64
@@ -80,14 +80,14 @@ func (p *Pool) Shutdown() {
 // A dropped [Invoke] returns an error that matches both [executor.ErrNotRun] and
 // ErrShutdown. The number of dropped Execute calls is logged to [slog.Default].
 func (p *Pool) ShutdownNow() {
-	unheard := 0
+	droppedExecutes := 0
 	p.mu.Lock()
 	p.ctl.Advance(ctl.Stop)
 	for p.queue.Len() > 0 {
 		c := p.queue.Front().Value.(*call)
-		p.unqueue(c)
+		p.unqueueLocked(c)
 		if c.done == nil {
-			unheard++
+			droppedExecutes++
 			continue
 		}
 		c.dropped = executor.ErrShutdown
@@ -99,8 +99,8 @@ func (p *Pool) ShutdownNow() {
 	for _, c := range running {
 		c.cancel(executor.ErrShutdown)
 	}
-	if unheard > 0 {
-		slog.Error("forkjoin: calls dropped", "count", unheard, "error", notRun(executor.ErrShutdown))
+	if droppedExecutes > 0 {
+		slog.Error("forkjoin: calls dropped", "count", droppedExecutes, "error", notRun(executor.ErrShutdown))
 	}
 }
 
@@ -144,7 +144,7 @@ func (p *Pool) unlock() {
 	p.mu.Unlock()
 	if last {
 		for _, w := range *p.workers.Load() {
-			w.rouse(w.nap.Load(), nil)
+			w.unpark(w.parkedIn.Load(), nil)
 		}
 		p.tryTerminate()
 	}

@@ -12,8 +12,8 @@ import (
 // Other forks, which are nearly all of them, owe nothing.
 //
 //	Whoever makes work available:     A worker that parks:
-//	  publishes the work,               counts itself in sleepers and sets its nap,
-//	  reads sleepers and the naps.      looks at the queue and at every deque.
+//	  publishes the work,               counts itself in numParked and sets its nap,
+//	  reads numParked and the naps.      looks at the queue and at every deque.
 //
 // Each side writes before it reads, so one sees the other. Dismissal (drained) and
 // the end of an awaited task (its latch) are published and seen in the same way.
@@ -27,13 +27,13 @@ import (
 // spins is how many times a worker looks for work, and yields, before it parks.
 const spins = 32
 
-// summon wakes or starts a worker for t, the oldest task of victim's deque, or for
+// signalWork wakes or starts a worker for t, the oldest task of victim's deque, or for
 // a queued call if both are nil. It does nothing if every worker is taken.
-func (p *Pool) summon(victim *Worker, t *task) {
-	if p.sleepers.Load() > 0 {
+func (p *Pool) signalWork(victim *Worker, t *task) {
+	if p.numParked.Load() > 0 {
 		for _, w := range *p.workers.Load() {
-			nap := w.nap.Load()
-			if nap != nil && (nap.joiner == nil || t != nil && w != victim && nap.admits(t)) && w.rouse(nap, victim) {
+			nap := w.parkedIn.Load()
+			if nap != nil && (nap.joiner == nil || t != nil && w != victim && nap.mayRun(t)) && w.unpark(nap, victim) {
 				return
 			}
 		}
@@ -41,47 +41,47 @@ func (p *Pool) summon(victim *Worker, t *task) {
 	if p.ctl.AddWorker(p.parallelism) {
 		go func() {
 			w := p.newWorker()
-			w.tip = victim
+			w.stealFrom = victim
 			w.work()
 		}()
 	}
 }
 
-// advertise summons a worker for the oldest task of w's deque, if there is one.
-func (w *Worker) advertise() {
+// signalOldest summons a worker for the oldest task of w's deque, if there is one.
+func (w *Worker) signalOldest() {
 	if t := w.deque.Oldest().Item; t != nil {
-		w.pool.summon(w, t)
+		w.pool.signalWork(w, t)
 	}
 }
 
-// rouse ends w's nap with a tip, and reports false if w is not in that nap.
-func (w *Worker) rouse(nap *wait, tip *Worker) bool {
-	if nap == nil || !w.nap.CompareAndSwap(nap, nil) {
+// unpark ends w's nap with a tip, and reports false if w is not in that nap.
+func (w *Worker) unpark(nap *wait, tip *Worker) bool {
+	if nap == nil || !w.parkedIn.CompareAndSwap(nap, nil) {
 		return false
 	}
-	w.pool.sleepers.Add(-1)
+	w.pool.numParked.Add(-1)
 	w.wake <- tip
 	return true
 }
 
-// search returns a task that wt admits, from the queue or from another worker. An
-// idle worker gets a share in its call too. Search returns nil once the wait is over.
-func (w *Worker) search(wt *wait) *task {
+// findTask returns a task that wt admits, from the queue or from another worker. An
+// idle worker gets a share in its call too. findTask returns nil once the wait is over.
+func (w *Worker) findTask(wt *wait) *task {
 	for round := 1; ; round++ {
 		over := w.isOver(wt)
-		if victim := w.tip; victim != nil {
-			w.tip = nil
+		if victim := w.stealFrom; victim != nil {
+			w.stealFrom = nil
 			if !over {
 				if t := w.steal(victim, wt); t != nil {
 					return t
 				}
 			}
-			victim.advertise()
+			victim.signalOldest()
 		}
 		if over {
 			return nil
 		}
-		if t := w.scan(wt); t != nil {
+		if t := w.tryFindTask(wt); t != nil {
 			return t
 		}
 		if round < spins {
@@ -100,8 +100,8 @@ func (w *Worker) isOver(wt *wait) bool {
 	return w.pool.drained.Load()
 }
 
-// scan tries the queue, if w is idle, and then each other worker once.
-func (w *Worker) scan(wt *wait) *task {
+// tryFindTask tries the queue, if w is idle, and then each other worker once.
+func (w *Worker) tryFindTask(wt *wait) *task {
 	if wt.joiner == nil {
 		if w.call = w.pool.dequeue(); w.call != nil {
 			return &w.call.root
@@ -124,24 +124,24 @@ func (w *Worker) steal(victim *Worker, wt *wait) *task {
 	for {
 		seen := victim.deque.Oldest()
 		t := seen.Item
-		if t == nil || !wt.admits(t) {
+		if t == nil || !wt.mayRun(t) {
 			return nil
 		}
 		// The share comes first: once the task is gone, victim may give up the last other one.
 		idle := wt.joiner == nil
 		if idle {
-			if !t.call.enter() {
+			if !t.call.acquire() {
 				continue
 			}
 			w.call = t.call
 		}
 		if victim.deque.Steal(seen) {
 			w.pool.steals.Add(1)
-			victim.advertise()
+			victim.signalOldest()
 			return t
 		}
 		if idle {
-			w.leave()
+			w.releaseCall()
 		}
 	}
 }
@@ -152,29 +152,29 @@ func (w *Worker) park(wt *wait) {
 	if wt.awaited != nil {
 		ended = wt.awaited.watch()
 	}
-	w.pool.sleepers.Add(1)
-	w.nap.Store(wt)
+	w.pool.numParked.Add(1)
+	w.parkedIn.Store(wt)
 	if !w.isOver(wt) && !w.seesWork(wt) {
 		select {
-		case w.tip = <-w.wake:
+		case w.stealFrom = <-w.wake:
 			return
 		case <-ended:
 		}
 	}
-	if w.nap.CompareAndSwap(wt, nil) {
-		w.pool.sleepers.Add(-1)
+	if w.parkedIn.CompareAndSwap(wt, nil) {
+		w.pool.numParked.Add(-1)
 	} else {
-		w.tip = <-w.wake
+		w.stealFrom = <-w.wake
 	}
 }
 
-// seesWork reports whether scan might find something. It takes nothing.
+// seesWork reports whether tryFindTask might find something. It takes nothing.
 func (w *Worker) seesWork(wt *wait) bool {
 	if wt.joiner == nil && w.pool.queued.Load() > 0 {
 		return true
 	}
 	for _, victim := range *w.pool.workers.Load() {
-		if t := victim.deque.Oldest().Item; t != nil && victim != w && wt.admits(t) {
+		if t := victim.deque.Oldest().Item; t != nil && victim != w && wt.mayRun(t) {
 			return true
 		}
 	}

@@ -33,8 +33,8 @@ func TestAWorkerDoesNotSleepThroughWhatHappenedJustBeforeItParks(t *testing.T) {
 				require.NoError(t, err)
 				w := p.newWorker()
 				w.park(happen(p.newWorker()))
-				assert.Nil(t, w.nap.Load())
-				assert.Zero(t, p.sleepers.Load())
+				assert.Nil(t, w.parkedIn.Load())
+				assert.Zero(t, p.numParked.Load())
 			})
 		})
 	}

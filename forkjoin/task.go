@@ -19,7 +19,7 @@ type task struct {
 	parent atomic.Pointer[task] // the task that forked it, or an ancestor if those between have ended
 	depth  int64                // more than its parent's; set before it is pushed
 	body   body                 // set before it is pushed; cleared by the worker that runs it
-	err    error                // its panic or Goexit; written before latch becomes tripped
+	err    error                // its panic or Goexit; written before latch becomes endedLatch
 
 	claimed atomic.Bool
 	latch   atomic.Pointer[latch] // nil until a join parks on it or it ends
@@ -27,20 +27,20 @@ type task struct {
 
 type body interface{ run(*Worker) }
 
-// plain is the body of a task that has no result.
-type plain func(*Worker)
+// funcBody is the body of a task that has no result.
+type funcBody func(*Worker)
 
-func (f plain) run(w *Worker) { f(w) }
+func (f funcBody) run(w *Worker) { f(w) }
 
 // A latch is closed when its task ends.
 type latch chan struct{}
 
-// tripped is the latch of every task that has ended. Only its address is used.
-var tripped = new(latch)
+// endedLatch is the latch of every task that has ended. Only its address is used.
+var endedLatch = new(latch)
 
 func (t *task) claim() bool { return !t.claimed.Load() && t.claimed.CompareAndSwap(false, true) }
 
-func (t *task) ended() bool { return t.latch.Load() == tripped }
+func (t *task) ended() bool { return t.latch.Load() == endedLatch }
 
 // watch returns a channel that is closed when t ends, or nil if it has ended.
 func (t *task) watch() latch {
@@ -58,7 +58,7 @@ func (t *task) end(err error) {
 		t.parent.Store(p.parent.Load())
 	}
 	t.body, t.err = nil, err
-	if l := t.latch.Swap(tripped); l != nil {
+	if l := t.latch.Swap(endedLatch); l != nil {
 		close(*l)
 	}
 }
@@ -113,18 +113,18 @@ func (w *Worker) try(fn func(*Worker)) (p *executor.PanicError) {
 	return nil
 }
 
-// raise ends the calling task the way that a task with this failure ended.
-func raise(err error) {
+// propagate ends the calling task the way that a task with this failure ended.
+func propagate(err error) {
 	if err == executor.ErrGoexit { //nolint:errorlint // a panic whose value wraps ErrGoexit is still a panic
 		runtime.Goexit()
 	}
 	panic(err)
 }
 
-// insist calls f on a new goroutine, and again each time that Goexit cuts it
+// retryOnGoexit calls f on a new goroutine, and again each time that Goexit cuts it
 // short. It lets a goroutine that is exiting finish the tasks that it owes: on its
 // own stack, each further Goexit would pile up on top of the last.
-func insist(f func()) {
+func retryOnGoexit(f func()) {
 	for returned := false; !returned; {
 		done := make(chan struct{})
 		go func() {

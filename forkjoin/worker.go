@@ -13,18 +13,18 @@ import (
 // that it was passed to, and on that function's goroutine. A forked function must
 // use its own parameter, never the Worker of the function around it: name them all w.
 type Worker struct {
-	pool *Pool                // immutable
-	wake chan *Worker         // immutable; carries one tip for each nap that another goroutine ends
-	nap  atomic.Pointer[wait] // set while parked, or about to be
+	pool     *Pool                // immutable
+	wake     chan *Worker         // immutable; carries one tip for each nap that another goroutine ends
+	parkedIn atomic.Pointer[wait] // set while parked, or about to be
 
 	deque deque.Deque[task] // tasks of call only
 
 	// These belong to the goroutine that is running the worker.
-	call    *call   // the call in which it holds a share, or nil
-	task    *task   // the innermost task on its stack, or nil
-	spare   []*task // for Join to reuse within call
-	sweepAt int     // the length of deque at which Fork sweeps it
-	tip     *Worker // whose deque it was woken or started to steal from, or nil
+	call      *call   // the call in which it holds a share, or nil
+	task      *task   // the innermost task on its stack, or nil
+	spare     []*task // for Join to reuse within call
+	sweepAt   int     // the length of deque at which Fork sweeps it
+	stealFrom *Worker // whose deque it was woken or started to steal from, or nil
 }
 
 // Context returns the context of the running call. It has the values and deadline
@@ -60,9 +60,9 @@ func (p *Pool) editWorkers(edit func([]*Worker) []*Worker) {
 // work is the goroutine of a worker that ctl counts. After a Goexit, a new
 // goroutine carries on with the same worker, deque and share.
 func (w *Worker) work() {
-	dismissed := false
+	finished := false
 	defer func() {
-		if !dismissed {
+		if !finished {
 			go w.work()
 			return
 		}
@@ -70,41 +70,41 @@ func (w *Worker) work() {
 		w.pool.tryTerminate()
 	}()
 	pprof.SetGoroutineLabels(context.Background()) // not those of whoever started it
-	for idle := new(wait); !dismissed; {
-		w.drain()
-		w.leave()
-		if t := w.search(idle); t == nil {
-			dismissed = true
+	for idle := new(wait); !finished; {
+		w.runOwnTasks()
+		w.releaseCall()
+		if t := w.findTask(idle); t == nil {
+			finished = true
 		} else if t.claim() {
 			w.run(t)
 		}
 	}
 }
 
-// visit runs t, if it can claim it, and what t forks, on the calling goroutine.
+// runAsGuest runs t, if it can claim it, and what t forks, on the calling goroutine.
 // That goroutine may belong to a worker of another call, so it acts as a guest: a
 // short-lived worker that ctl does not count. It uses up the caller's share in t's call.
-func visit(t *task) {
+func runAsGuest(t *task) {
 	p := t.call.pool
 	guest := p.newWorker()
 	guest.call = t.call
 	defer func() {
 		if guest.deque.Len() > 0 { // Goexit
-			insist(guest.drain)
+			retryOnGoexit(guest.runOwnTasks)
 		}
 		p.editWorkers(func(all []*Worker) []*Worker {
 			return slices.DeleteFunc(all, func(w *Worker) bool { return w == guest })
 		})
-		guest.leave()
+		guest.releaseCall()
 	}()
 	if t.claim() {
 		guest.run(t)
-		guest.drain()
+		guest.runOwnTasks()
 	}
 }
 
-// drain runs w's own tasks until none is left.
-func (w *Worker) drain() {
+// runOwnTasks runs w's own tasks until none is left.
+func (w *Worker) runOwnTasks() {
 	for t := w.deque.Pop(); t != nil; t = w.deque.Pop() {
 		if t.claim() {
 			w.run(t)
@@ -112,11 +112,11 @@ func (w *Worker) drain() {
 	}
 }
 
-// leave forgets w's call, if it has one, and gives up its share.
-func (w *Worker) leave() {
+// releaseCall forgets w's call, if it has one, and gives up its share.
+func (w *Worker) releaseCall() {
 	if c := w.call; c != nil {
 		w.call, w.spare, w.sweepAt = nil, nil, minSweep
-		c.leave()
+		c.release()
 	}
 }
 
@@ -139,7 +139,7 @@ func (w *Worker) fork(t *task) {
 		t.parent.Store(w.task)
 	}
 	if w.deque.Push(t) {
-		w.pool.summon(w, t)
+		w.pool.signalWork(w, t)
 	}
 }
 
@@ -164,7 +164,7 @@ func (w *Worker) sweep() {
 	}
 	for _, t := range slices.Backward(kept) {
 		if w.deque.Push(t) {
-			w.pool.summon(w, t)
+			w.pool.signalWork(w, t)
 		}
 	}
 	w.sweepAt = max(minSweep, 2*len(kept))
