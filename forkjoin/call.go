@@ -1,7 +1,6 @@
 package forkjoin
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,36 +8,38 @@ import (
 
 	"github.com/executor/executor"
 	"github.com/executor/executor/internal/ctl"
+	"github.com/executor/executor/internal/list"
 )
 
 // A call is one Invoke or Execute, with all that it forks.
 //
 // Its forks are not counted, since every worker would fight over the count. A
-// worker serves one call at a time instead, and holds a share in it from before it
-// takes a task until its stack and its deque are empty. The call ends with the last share.
+// worker serves one call at a time instead, and holds a reference to it from before
+// it takes a task until its stack and its deque are empty. The call ends, whether it
+// ran or not, when the last reference is released.
 type call struct {
-	root   task
-	pool   *Pool                   // immutable
-	caller context.Context         // immutable; the one given to Invoke
-	ctx    context.Context         // immutable; derives from caller
-	cancel context.CancelCauseFunc // immutable
-	done   chan struct{}           // immutable; closed when an Invoke ends or is dropped; nil for Execute
+	root task
+	pool *Pool         // immutable
+	done chan struct{} // immutable; closed when an Invoke ends; nil for Execute
 
-	place   *list.Element // in pool.queue, or nil; guarded by pool.mu
-	dropped error         // why it never started; written before done is closed
+	// Only the holder of a reference may use these. They are cleared when the call
+	// ends, so that a Task that the program keeps does not keep the contexts.
+	caller context.Context             // the one given to Invoke
+	ctx    atomic.Pointer[callContext] // derives from caller; nil until first used
+
+	node    list.Node[call] // in pool.queue or pool.running; guarded by pool.mu
+	queued  bool            // node is in pool.queue; guarded by pool.mu
+	dropped error           // the error of a call that never started; written before the call ends
 
 	refs    atomic.Int32
-	failure atomic.Pointer[error] // the first panic or Goexit
+	failure atomic.Pointer[error]     // the first panic or Goexit
+	guests  atomic.Pointer[[]*Worker] // those that serve this call; copied on write
 }
 
-// A callKey finds, in a context, the call on one pool from which the context derives.
-type callKey struct{ pool *Pool }
-
-// newCall returns a call with one share, which belongs to the worker that starts it.
-func (p *Pool) newCall(ctx context.Context, fn func(*Worker)) *call {
-	c := &call{pool: p, caller: ctx}
-	c.root.call, c.root.body = c, funcBody(fn)
-	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(ctx, callKey{p}, c))
+// newCall returns a call with one reference, which belongs to whoever starts or drops it.
+func (p *Pool) newCall(ctx context.Context, root body, done chan struct{}) *call {
+	c := &call{pool: p, caller: ctx, done: done}
+	c.root.call, c.root.body = c, root
 	c.refs.Store(1)
 	return c
 }
@@ -47,87 +48,107 @@ func (p *Pool) newCall(ctx context.Context, fn func(*Worker)) *call {
 // or in what it forks, is logged to [slog.Default]. After shutdown Execute returns
 // [executor.ErrShutdown], to a running task too.
 func (p *Pool) Execute(fn func(*Worker)) error {
-	if fn == nil {
+	switch {
+	case p.isZero():
+		return errZeroPool
+	case fn == nil:
 		return errNilFunc
 	}
-	return p.enqueue(p.newCall(context.Background(), fn))
+	return p.enqueue(p.newCall(context.Background(), funcBody(fn), nil))
 }
 
 // Invoke runs fn on p, and returns its result once fn and all that it forked have
 // ended. If any of them panicked or called [runtime.Goexit], it returns the zero
-// value and a [*executor.PanicError] or [executor.ErrGoexit], joined with fn's own error if there is one.
+// value and a [*executor.PanicError] or [executor.ErrGoexit], joined with fn's own
+// error if there is one.
 //
-// Invoke refuses a ctx that has ended with its error, and a pool that is shut down
-// with [executor.ErrShutdown]. If ctx ends while the call is queued, Invoke
-// returns at once with an error that matches both [executor.ErrNotRun] and ctx's.
-// Once fn has started, the end of ctx only ends [Worker.Context].
+// If ctx has already ended, Invoke returns its error, and if the pool is shut down,
+// [executor.ErrShutdown]. If ctx ends while the call is queued, Invoke returns at
+// once with an error that matches both [executor.ErrNotRun] and ctx's. Once fn has
+// started, the end of ctx only ends [Worker.Context], and the error never matches
+// ErrNotRun: if fn returns one that does, it keeps its text and all else that it matches.
 //
 // A task that calls Invoke on its own pool must pass its [Worker.Context], or a
-// context derived from it. Such a call needs no free worker: it starts at once on
-// the calling goroutine, is accepted until ShutdownNow, and delays the end of the outer
-// call until its own. With any other context it queues, and may wait for ever.
+// context derived from it. Such a nested call needs no free worker, because it runs
+// at once on the calling goroutine. It is accepted until [Pool.ShutdownNow], and the
+// outer call does not end before it does. With any other context the call is
+// queued, and may wait for ever.
 func Invoke[T any](ctx context.Context, p *Pool, fn func(*Worker) (T, error)) (T, error) {
-	var zero, value T
+	var zero T
 	switch {
 	case ctx == nil:
 		return zero, errNilContext
-	case p == nil:
-		return zero, errNilPool
+	case p.isZero():
+		return zero, errZeroPool
 	case fn == nil:
 		return zero, errNilFunc
 	}
-	var err error
-	if failure := p.invoke(ctx, func(w *Worker) { value, err = fn(w) }); failure != nil {
-		if err != nil {
-			failure = errors.Join(failure, err)
-		}
-		return zero, failure
-	}
-	return value, err
-}
-
-func (p *Pool) invoke(ctx context.Context, fn func(*Worker)) error {
 	if err := ctx.Err(); err != nil {
-		return err
+		return zero, err
 	}
-	c := p.newCall(ctx, fn)
-	c.done = make(chan struct{})
-	defer c.cancel(nil)
-
+	root := &invocation[T]{fn: fn}
+	c := p.newCall(ctx, root, make(chan struct{}))
 	if outer, _ := ctx.Value(callKey{p}).(*call); outer != nil && outer.acquire() {
 		defer outer.release()
-		return p.runNested(c)
+		p.runNested(c)
+	} else {
+		p.runQueued(ctx, c)
 	}
-	if err := p.enqueue(c); err != nil {
-		return err
+	switch failure := c.failure.Load(); {
+	case c.dropped != nil:
+		return zero, c.dropped
+	case failure == nil:
+		return root.value, hideNotRun(root.err)
+	case root.err == nil:
+		return zero, hideNotRun(*failure)
+	default:
+		return zero, hideNotRun(errors.Join(*failure, root.err))
 	}
-	select {
-	case <-c.done:
-	case <-ctx.Done():
-		if p.withdraw(c) {
-			return notRun(ctx.Err())
-		}
-		<-c.done
-	}
-	return c.err()
 }
 
-// runNested runs c on the calling goroutine. The caller's share in an outer call keeps the pool from draining.
-func (p *Pool) runNested(c *call) (err error) {
-	p.mu.Lock()
-	if p.ctl.Load().State() >= ctl.Stop {
-		p.unlock()
-		return executor.ErrShutdown
+// An invocation is the body of the root task of an Invoke.
+type invocation[T any] struct {
+	fn    func(*Worker) (T, error) // immutable
+	value T                        // written before the call ends, as is err
+	err   error
+}
+
+func (in *invocation[T]) run(w *Worker) { in.value, in.err = in.fn(w) }
+
+// runQueued queues c and waits until it has ended. It drops c if ctx ends first.
+func (p *Pool) runQueued(ctx context.Context, c *call) {
+	if err := p.enqueue(c); err != nil {
+		c.drop(err)
 	}
-	p.running[c] = struct{}{}
+	if canceled := ctx.Done(); canceled != nil {
+		select {
+		case <-c.done:
+			return
+		case <-canceled:
+			if p.withdraw(c) {
+				c.drop(notRun(ctx.Err()))
+			}
+		}
+	}
+	<-c.done
+}
+
+// runNested runs c on the calling goroutine, and waits until it has ended. The
+// caller's reference to an outer call keeps the pool from draining.
+func (p *Pool) runNested(c *call) {
+	p.mu.Lock()
+	stopped := p.ctl.Load().State() >= ctl.Stop
+	if !stopped {
+		p.running.Push(&c.node, c)
+	}
 	p.unlock()
 
-	defer func() { // deferred, so that a Goexit waits too
-		<-c.done
-		err = c.err()
-	}()
-	runAsGuest(&c.root)
-	return nil
+	defer func() { <-c.done }() // deferred, so that a Goexit waits too
+	if stopped {
+		c.drop(executor.ErrShutdown)
+	} else {
+		runAsGuest(&c.root)
+	}
 }
 
 func (p *Pool) enqueue(c *call) error {
@@ -136,17 +157,18 @@ func (p *Pool) enqueue(c *call) error {
 		p.unlock()
 		return executor.ErrShutdown
 	}
-	c.place = p.queue.PushBack(c)
+	p.queue.Push(&c.node, c)
+	c.queued = true
 	p.queued.Add(1)
 	p.unlock()
 	p.signalWork(nil, nil)
 	return nil
 }
 
-// unqueueLocked takes c out of the queue. The caller holds mu.
+// unqueueLocked takes c out of the queue.
 func (p *Pool) unqueueLocked(c *call) {
-	p.queue.Remove(c.place)
-	c.place = nil
+	p.queue.Remove(&c.node)
+	c.queued = false
 	p.queued.Add(-1)
 }
 
@@ -154,7 +176,7 @@ func (p *Pool) unqueueLocked(c *call) {
 func (p *Pool) withdraw(c *call) bool {
 	p.mu.Lock()
 	defer p.unlock()
-	if c.place == nil {
+	if !c.queued {
 		return false
 	}
 	p.unqueueLocked(c)
@@ -165,24 +187,31 @@ func (p *Pool) withdraw(c *call) bool {
 func (p *Pool) dequeue() *call {
 	for p.queued.Load() > 0 {
 		p.mu.Lock()
-		if p.queue.Len() == 0 {
+		c := p.queue.Front()
+		if c == nil {
 			p.unlock()
 			break
 		}
-		c := p.queue.Front().Value.(*call)
 		p.unqueueLocked(c)
-		p.running[c] = struct{}{}
+		p.running.Push(&c.node, c)
 		p.unlock()
 
-		if c.dropped = c.caller.Err(); c.dropped == nil {
+		err := c.caller.Err()
+		if err == nil {
 			return c
 		}
-		c.release()
+		c.drop(notRun(err))
 	}
 	return nil
 }
 
-// acquire takes a share in c, and reports false if c has ended.
+// drop gives up c, which has not started and is not queued, with err as its error.
+func (c *call) drop(err error) {
+	c.dropped = err
+	c.release()
+}
+
+// acquire takes a reference to c, and reports false if c has ended.
 func (c *call) acquire() bool {
 	for {
 		n := c.refs.Load()
@@ -192,22 +221,33 @@ func (c *call) acquire() bool {
 	}
 }
 
-// release gives up a share in c, and ends c if that was the last.
-func (c *call) release() {
+// release gives up a reference to c. If that was the last, it ends c and reports true.
+func (c *call) release() bool {
 	if c.refs.Add(-1) != 0 {
-		return
+		return false
 	}
+	c.end()
+	return true
+}
+
+// end cancels c's context, tells Invoke or the log, and lets the pool drain.
+func (c *call) end() {
 	defer func() {
 		c.pool.mu.Lock()
-		delete(c.pool.running, c)
+		if c.node.Linked() {
+			c.pool.running.Remove(&c.node)
+		}
 		c.pool.unlock()
 	}()
-	c.cancel(nil)
+	if cc := c.ctx.Swap(nil); cc != nil {
+		cc.cancel(nil)
+	}
+	c.caller = nil
 	if c.done != nil {
 		close(c.done)
-	} else if err := c.err(); err != nil {
-		attrs := []any{"error", err}
-		if p, ok := errors.AsType[*executor.PanicError](err); ok {
+	} else if failure := c.failure.Load(); failure != nil {
+		attrs := []any{"error", *failure}
+		if p, ok := errors.AsType[*executor.PanicError](*failure); ok {
 			attrs = append(attrs, "stack", string(p.Stack))
 		}
 		slog.Error("forkjoin: call failed", attrs...)
@@ -216,14 +256,3 @@ func (c *call) release() {
 
 // fail records err as c's failure, unless it has one.
 func (c *call) fail(err error) { c.failure.CompareAndSwap(nil, &err) }
-
-// err returns what kept c from starting or made it fail. The call must have ended.
-func (c *call) err() error {
-	if c.dropped != nil {
-		return notRun(c.dropped)
-	}
-	if err := c.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
-}

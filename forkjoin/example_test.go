@@ -2,10 +2,13 @@ package forkjoin_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"runtime"
+	"slices"
 
+	"github.com/executor/executor"
 	"github.com/executor/executor/forkjoin"
 )
 
@@ -96,4 +99,78 @@ func ExampleReduce() {
 	})
 	fmt.Println(multiples, err)
 	// Output: 143 <nil>
+}
+
+func ExampleJoin() {
+	pool, err := forkjoin.New(2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+
+	prices := []int{7, 3, 9, 4}
+	fmt.Println(forkjoin.Invoke(context.Background(), pool, func(w *forkjoin.Worker) (int, error) {
+		var lowest, highest int
+		forkjoin.Join(w,
+			func(*forkjoin.Worker) { lowest = slices.Min(prices) },
+			func(*forkjoin.Worker) { highest = slices.Max(prices) })
+		return highest - lowest, nil
+	}))
+	// Output: 6 <nil>
+}
+
+// A panic in any task of the call, joined or not, becomes Invoke's error.
+func ExampleInvoke() {
+	pool, err := forkjoin.New(2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+
+	_, err = forkjoin.Invoke(context.Background(), pool, func(w *forkjoin.Worker) (int, error) {
+		forkjoin.Fork(w, func(*forkjoin.Worker) int { panic("corrupt node") })
+		return 0, nil
+	})
+	if failure, ok := errors.AsType[*executor.PanicError](err); ok {
+		fmt.Println(failure.Value)
+	}
+	// Output: corrupt node
+}
+
+func ExamplePool_Execute() {
+	pool, err := forkjoin.New(2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close() // waits for the call
+
+	root := &tree{1, &tree{value: 2}, nil}
+	if err := pool.Execute(func(w *forkjoin.Worker) { fmt.Println(sum(w, root)) }); err != nil {
+		fmt.Println("refused:", err)
+	}
+	// Output: 3
+}
+
+func ExampleWorker_Context() {
+	pool, err := forkjoin.New(2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+
+	// The task that finds the answer tells the others to stop.
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	fmt.Println(forkjoin.Invoke(ctx, pool, func(w *forkjoin.Worker) (root int, _ error) {
+		forkjoin.For(w, 0, 40_000, func(w *forkjoin.Worker, lo, hi int) {
+			for i := lo; i < hi && w.Context().Err() == nil; i++ {
+				if i*i == 1_522_756 {
+					root = i
+					stop()
+				}
+			}
+		})
+		return root, nil
+	}))
+	// Output: 1234 <nil>
 }

@@ -37,7 +37,8 @@ func Join(w *Worker, a, b func(*Worker)) {
 	}
 }
 
-// A Task is the result, ready or not, of a function given to [Fork].
+// A Task is the result, ready or not, of a function given to [Fork]. Joining a
+// Task that did not come from Fork panics with [executor.ErrInvalid].
 type Task[T any] struct {
 	task  task
 	fn    func(*Worker) T // cleared by the worker that runs it
@@ -68,10 +69,13 @@ func (t *Task[T]) run(w *Worker) {
 // Join returns the task's result once its function has ended, or passes on its
 // panic or Goexit. It does not wait for tasks that the function forked and left unjoined.
 //
-// w is the worker of the task that joins. A task may join, any number of times, any
-// task that would have ended by then if Fork were a plain call. Joining an ancestor,
-// or a task that waits for one, can deadlock.
+// w is the worker of the task that joins. A Task may be joined any number of times,
+// and by any task that would come after it if Fork were a plain call. A task that
+// joins one of its ancestors, or a task that waits for one, can deadlock.
 func (t *Task[T]) Join(w *Worker) T {
+	if t == nil || t.task.call == nil {
+		panic(errZeroTask)
+	}
 	if !t.task.ended() {
 		w.await(&t.task)
 	}
@@ -99,7 +103,7 @@ func (w *Worker) await(t *task) {
 		if own := w.deque.Newest(); own != nil && waiting.mayRun(own) {
 			next = w.deque.Pop()
 		} else {
-			next = w.findTask(waiting)
+			next = w.findTask(waiting, true)
 		}
 		if next != nil && next.claim() {
 			w.run(next)
@@ -113,10 +117,10 @@ type wait struct{ joiner, awaited *task }
 
 // mayRun reports whether the waiting worker may run t.
 //
-// What a join runs goes on top of the joiner's stack, and buries it until that
-// returns. If any task would do, one that joins the buried task would deadlock, a
-// Goexit could end another call, and the stack could grow with the number of
-// tasks. So a join admits only descendants of the joiner or of the awaited task.
+// What a join runs goes on top of the joiner's stack, so the joiner cannot go on
+// until that returns. If any task would do, one that joins the joiner would deadlock,
+// a Goexit could end another call, and the stack could grow with the number of
+// tasks. So a join runs only descendants of the joiner or of the awaited task.
 // If Fork were a plain call, those would all end before the joiner does. Each
 // stack and each join thus leads to tasks earlier in that order, never in a circle.
 func (wt *wait) mayRun(t *task) bool {

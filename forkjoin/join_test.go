@@ -15,6 +15,7 @@ import (
 
 	"github.com/executor/executor"
 	"github.com/executor/executor/forkjoin"
+	"github.com/executor/executor/internal/seeded"
 )
 
 func explode(*worker) { panic("boom") }
@@ -369,8 +370,7 @@ func (pr *program) run(w *worker, seed uint64, depth int, earlier []*forkjoin.Ta
 }
 
 func TestRandomProgramsRunEveryTaskAndReportEveryFailure(t *testing.T) {
-	seed := rand.Uint64()
-	t.Log("seed", seed)
+	seed := seeded.Seed(t)
 	for round := range uint64(200) {
 		inBubble(t, 1+int(round%5), func(t *testing.T, p *forkjoin.Pool) {
 			var callers sync.WaitGroup
@@ -386,4 +386,41 @@ func TestRandomProgramsRunEveryTaskAndReportEveryFailure(t *testing.T) {
 			assertAllWorkersRun(t, p)
 		})
 	}
+}
+
+func TestAJoinHelpsADistantDescendant(t *testing.T) {
+	inBubble(t, 2, func(t *testing.T, p *forkjoin.Pool) {
+		descended := make(chan struct{})
+		var descend func(w *worker, n int)
+		descend = func(w *worker, n int) {
+			if n > 0 {
+				spawn(w, func(w *worker) { descend(w, n-1) }).Join(w)
+				return
+			}
+			close(descended)
+			spawnElsewhere(w, nothing)
+		}
+		assert.NoError(t, do(t, p, func(w *worker) {
+			deep := spawnElsewhere(w, func(w *worker) { descend(w, 1000) })
+			<-descended
+			deep.Join(w)
+		}))
+	})
+}
+
+func TestTheJoinsOfANestedCallHelpAndAreHelped(t *testing.T) {
+	inBubble(t, 2, func(t *testing.T, p *forkjoin.Pool) {
+		assert.NoError(t, do(t, p, func(w *worker) {
+			_, err := forkjoin.Invoke(w.Context(), p, func(w *worker) (bool, error) {
+				return spawnElsewhere(w, func(w *worker) {
+					synctest.Wait() // the nested call's join parks
+					spawnElsewhere(w, func(w *worker) {
+						synctest.Wait() // and so does the other worker's
+						spawnElsewhere(w, nothing)
+					}).Join(w)
+				}).Join(w), nil
+			})
+			assert.NoError(t, err)
+		}))
+	})
 }

@@ -1,37 +1,41 @@
 package forkjoin
 
 import (
-	"container/list"
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/executor/executor"
 	"github.com/executor/executor/internal/ctl"
+	"github.com/executor/executor/internal/list"
 )
 
 // A Pool runs calls, and the tasks that they fork, on a bounded number of
 // workers. Its methods are safe for concurrent use.
+//
+// Make one with [New]. The zero Pool runs nothing: its methods return
+// [executor.ErrInvalid] if they return an error.
 type Pool struct {
 	parallelism int           // immutable
 	terminated  chan struct{} // closed on reaching StateTerminated
 
 	ctl       ctl.Word                  // leaves Running, and enters Stop, under mu
-	workers   atomic.Pointer[[]*Worker] // guests too; copied on write
-	numParked atomic.Int32              // at least the number of workers with a nap
+	workers   atomic.Pointer[[]*Worker] // without guests; only appended to, under mu
+	numParked atomic.Int32              // at least the number of workers whose parkedIn is set
 	drained   atomic.Bool               // shut down, with no call queued or running; set under mu
 
 	_      [128]byte // forks read the fields above; steals and calls write those below
 	steals atomic.Uint64
-	queued atomic.Int64 // queue.Len(), for reading without mu
+	queued atomic.Int64 // the length of queue; written under mu
 
 	mu      sync.Mutex
-	queue   list.List          // of *call, oldest first; guarded by mu
-	running map[*call]struct{} // guarded by mu
+	queue   list.List[call] // oldest first; guarded by mu
+	running list.List[call] // guarded by mu
+
+	guests guestQueue
 }
 
 // Stats holds a pool's figures. They are read one by one, so they agree only at rest.
@@ -49,10 +53,11 @@ func New(parallelism int) (*Pool, error) {
 		return nil, fmt.Errorf("%w: parallelism is %d: give 1 to %d, such as runtime.GOMAXPROCS(0)",
 			executor.ErrInvalid, parallelism, executor.MaxWorkers)
 	}
-	p := &Pool{parallelism: parallelism, terminated: make(chan struct{}), running: map[*call]struct{}{}}
-	p.workers.Store(new([]*Worker))
-	return p, nil
+	return &Pool{parallelism: parallelism, terminated: make(chan struct{})}, nil
 }
+
+// isZero reports whether p did not come from New.
+func (p *Pool) isZero() bool { return p == nil || p.parallelism == 0 }
 
 // Stats returns the pool's figures.
 func (p *Pool) Stats() Stats {
@@ -69,6 +74,9 @@ func (p *Pool) State() executor.State { return executor.State(p.ctl.Load().State
 
 // Shutdown refuses new calls and lets the accepted ones finish. It does not wait.
 func (p *Pool) Shutdown() {
+	if p.isZero() {
+		return
+	}
 	p.mu.Lock()
 	p.ctl.Advance(ctl.Shutdown)
 	p.unlock()
@@ -78,36 +86,44 @@ func (p *Pool) Shutdown() {
 // [Worker.Context] with the cause [executor.ErrShutdown]. It does not wait.
 //
 // A dropped [Invoke] returns an error that matches both [executor.ErrNotRun] and
-// ErrShutdown. The number of dropped Execute calls is logged to [slog.Default].
+// ErrShutdown. One warning to [slog.Default] gives the number of dropped Execute calls.
 func (p *Pool) ShutdownNow() {
-	droppedExecutes := 0
+	if p.isZero() {
+		return
+	}
 	p.mu.Lock()
 	p.ctl.Advance(ctl.Stop)
-	for p.queue.Len() > 0 {
-		c := p.queue.Front().Value.(*call)
+	queued, running := slices.Collect(p.queue.All()), slices.Collect(p.running.All())
+	for _, c := range queued {
 		p.unqueueLocked(c)
-		if c.done == nil {
-			droppedExecutes++
-			continue
-		}
-		c.dropped = executor.ErrShutdown
-		close(c.done)
 	}
-	running := slices.Collect(maps.Keys(p.running))
 	p.unlock()
 
 	for _, c := range running {
-		c.cancel(executor.ErrShutdown)
+		if c.acquire() { // cancel calls the caller's context, so Invoke must not return meanwhile
+			c.context().cancel(executor.ErrShutdown)
+			c.release()
+		}
+	}
+	err, droppedExecutes := notRun(executor.ErrShutdown), 0
+	for _, c := range queued {
+		if c.done == nil {
+			droppedExecutes++
+		}
+		c.drop(err)
 	}
 	if droppedExecutes > 0 {
-		slog.Error("forkjoin: calls dropped", "count", droppedExecutes, "error", notRun(executor.ErrShutdown))
+		slog.Warn("forkjoin: calls dropped", "count", droppedExecutes, "error", err)
 	}
 }
 
 // AwaitTermination waits until the pool has been shut down and its last worker
 // has left, or else until ctx ends. A task must not call it, nor Close or Stop.
 func (p *Pool) AwaitTermination(ctx context.Context) error {
-	if ctx == nil {
+	switch {
+	case p.isZero():
+		return errZeroPool
+	case ctx == nil:
 		return errNilContext
 	}
 	select {
@@ -120,7 +136,7 @@ func (p *Pool) AwaitTermination(ctx context.Context) error {
 	return nil
 }
 
-// Close calls Shutdown and waits for termination. The error is always nil.
+// Close calls Shutdown and waits for termination. The error is nil for any pool from [New].
 func (p *Pool) Close() error { return p.Stop(context.Background()) }
 
 // Stop is Close until ctx ends. Then it calls ShutdownNow and returns ctx's error
@@ -137,13 +153,13 @@ func (p *Pool) Stop(ctx context.Context) error {
 	return err
 }
 
-// unlock releases mu, and dismisses the workers if that leaves the pool drained.
+// unlock releases mu, and wakes the workers to exit if the pool is now drained.
 // They all stay until then, because a running call may fork.
 func (p *Pool) unlock() {
-	last := p.ctl.Load().State() != ctl.Running && p.queue.Len() == 0 && len(p.running) == 0 && !p.drained.Swap(true)
+	last := p.ctl.Load().State() != ctl.Running && p.queue.Empty() && p.running.Empty() && !p.drained.Swap(true)
 	p.mu.Unlock()
 	if last {
-		for _, w := range *p.workers.Load() {
+		for _, w := range listed(p.workers.Load()) {
 			w.unpark(w.parkedIn.Load(), nil)
 		}
 		p.tryTerminate()
@@ -156,12 +172,3 @@ func (p *Pool) tryTerminate() {
 		close(p.terminated)
 	}
 }
-
-var (
-	errNilContext = fmt.Errorf("%w: the context is nil: pass context.Background()", executor.ErrInvalid)
-	errNilFunc    = fmt.Errorf("%w: the function is nil: pass the work to do", executor.ErrInvalid)
-	errNilPool    = fmt.Errorf("%w: the pool is nil: make one with forkjoin.New", executor.ErrInvalid)
-	errNoTask     = fmt.Errorf("%w: the Worker is running no task: use the one passed to the calling function", executor.ErrInvalid)
-)
-
-func notRun(reason error) error { return fmt.Errorf("%w: %w", executor.ErrNotRun, reason) }

@@ -217,6 +217,7 @@ func TestShutdownNowDropsTheQueueAndCancelsWhatRuns(t *testing.T) {
 		assert.ErrorIs(t, err, executor.ErrNotRun)
 		assert.ErrorIs(t, err, executor.ErrShutdown)
 		assert.Contains(t, logged.String(), "count=2")
+		assert.Regexp(t, `^\S+ level=WARN .*\n$`, logged.String())
 	})
 }
 

@@ -1,72 +1,93 @@
 package forkjoin
 
-import (
-	"math/rand/v2"
-	"runtime"
-)
+import "math/rand/v2"
 
 // Parking and waking.
 //
 // Work becomes available when a call is queued, or when a task becomes the oldest
 // of its deque: it is pushed on an empty one, or the task before it is stolen.
-// Other forks, which are nearly all of them, owe nothing.
+// Other forks, which are nearly all of them, wake nobody.
 //
-//	Whoever makes work available:     A worker that parks:
-//	  publishes the work,               counts itself in numParked and sets its nap,
-//	  reads numParked and the naps.      looks at the queue and at every deque.
+//	Whoever makes work available:       A worker that parks:
+//	  publishes the work,                 counts itself in numParked and sets parkedIn,
+//	  reads numParked and each parkedIn.  looks at the queue and at the deques.
 //
-// Each side writes before it reads, so one sees the other. Dismissal (drained) and
-// the end of an awaited task (its latch) are published and seen in the same way.
+// Each side writes before it reads, so one sees the other. The end of the pool
+// (drained) and of an awaited task (its latch) are published and seen in the same way.
 //
-// Whoever clears a nap has ended it. A waker that does sends a tip: the worker
-// whose deque has the task, or nil for the queue. Each piece of work wakes only one
-// worker, so that worker must not wander off to other work. It follows the tip
-// first, and wakes another in its place if it cannot. Waking every sleeper would be
-// simpler, but would wake them all for each steal, joins that admit nothing included.
+// Whoever clears a worker's parkedIn has unparked it. A waker that does also says
+// where the work is: it sends the worker whose deque has the task, or nil for the
+// queue. Each piece of work wakes only one worker, so that worker looks there first,
+// and wakes another in its place if it cannot take the task. Waking every parked
+// worker would be simpler, but each steal would wake them all, even joins that cannot help.
+//
+// A worker never calls runtime.Gosched while it looks for work. That would put it
+// behind every busy goroutine for tens of milliseconds, where no waker can reach it.
 
-// spins is how many times a worker looks for work, and yields, before it parks.
-const spins = 32
+// spinBudget is about how many deques a worker looks at, going round them all,
+// before it parks. That takes a few microseconds, as parking and being woken do.
+const spinBudget = 512
 
-// signalWork wakes or starts a worker for t, the oldest task of victim's deque, or for
-// a queued call if both are nil. It does nothing if every worker is taken.
+// signalWork wakes or starts a worker for t, the oldest task of victim's deque, or
+// for a queued call if both are nil. It does nothing if no worker is free for it.
 func (p *Pool) signalWork(victim *Worker, t *task) {
 	if p.numParked.Load() > 0 {
-		for _, w := range *p.workers.Load() {
-			nap := w.parkedIn.Load()
-			if nap != nil && (nap.joiner == nil || t != nil && w != victim && nap.mayRun(t)) && w.unpark(nap, victim) {
-				return
-			}
+		if unparkOne(listed(p.workers.Load()), victim, t) || t != nil && unparkOne(listed(t.call.guests.Load()), victim, t) {
+			return
 		}
 	}
 	if p.ctl.AddWorker(p.parallelism) {
 		go func() {
-			w := p.newWorker()
+			w := p.addWorker()
 			w.stealFrom = victim
 			w.work()
 		}()
 	}
 }
 
-// signalOldest summons a worker for the oldest task of w's deque, if there is one.
+// unparkOne wakes the first of the workers that is parked and may take the work, if there is one.
+func unparkOne(workers []*Worker, victim *Worker, t *task) bool {
+	for _, w := range workers {
+		wt := w.parkedIn.Load()
+		if wt != nil && (wt.joiner == nil || t != nil && w != victim && wt.mayRun(t)) && w.unpark(wt, victim) {
+			return true
+		}
+	}
+	return false
+}
+
+// signalPush is signalWork for a task that w has pushed on its empty deque.
+func (w *Worker) signalPush(t *task) {
+	p := w.pool
+	if w.isGuest {
+		p.guests.add(w)
+	}
+	if p.numParked.Load() > 0 || p.ctl.Load().Workers() < p.parallelism { // else every worker is busy
+		p.signalWork(w, t)
+	}
+}
+
+// signalOldest is signalWork for the oldest task of w's deque, if there is one.
 func (w *Worker) signalOldest() {
 	if t := w.deque.Oldest().Item; t != nil {
 		w.pool.signalWork(w, t)
 	}
 }
 
-// unpark ends w's nap with a tip, and reports false if w is not in that nap.
-func (w *Worker) unpark(nap *wait, tip *Worker) bool {
-	if nap == nil || !w.parkedIn.CompareAndSwap(nap, nil) {
+// unpark wakes w to steal from victim, and reports false if w is not parked in wt.
+func (w *Worker) unpark(wt *wait, victim *Worker) bool {
+	if wt == nil || !w.parkedIn.CompareAndSwap(wt, nil) {
 		return false
 	}
 	w.pool.numParked.Add(-1)
-	w.wake <- tip
+	w.wake <- victim
 	return true
 }
 
-// findTask returns a task that wt admits, from the queue or from another worker. An
-// idle worker gets a share in its call too. findTask returns nil once the wait is over.
-func (w *Worker) findTask(wt *wait) *task {
+// findTask returns a task that w may run during wt, from the queue or from another
+// worker, or nil once the wait is over. An idle worker also gets a reference to
+// the task's call. Unless spin is set, w looks only once before it first parks.
+func (w *Worker) findTask(wt *wait, spin bool) *task {
 	for round := 1; ; round++ {
 		over := w.isOver(wt)
 		if victim := w.stealFrom; victim != nil {
@@ -84,11 +105,9 @@ func (w *Worker) findTask(wt *wait) *task {
 		if t := w.tryFindTask(wt); t != nil {
 			return t
 		}
-		if round < spins {
-			runtime.Gosched()
-		} else {
+		if !spin || round >= spinBudget/w.pool.parallelism {
 			w.park(wt)
-			round = 0
+			round, spin = 0, true
 		}
 	}
 }
@@ -100,26 +119,48 @@ func (w *Worker) isOver(wt *wait) bool {
 	return w.pool.drained.Load()
 }
 
-// tryFindTask tries the queue, if w is idle, and then each other worker once.
+// tryFindTask tries the queue, if w is idle, and then the other workers' deques.
 func (w *Worker) tryFindTask(wt *wait) *task {
 	if wt.joiner == nil {
 		if w.call = w.pool.dequeue(); w.call != nil {
 			return &w.call.root
 		}
 	}
-	all := *w.pool.workers.Load()
-	first := rand.IntN(len(all))
-	for i := range all {
-		if victim := all[(first+i)%len(all)]; victim != w {
-			if t := w.steal(victim, wt); t != nil {
-				return t
-			}
+	for victim := w.findVictim(wt); victim != nil; victim = w.findVictim(wt) {
+		if t := w.steal(victim, wt); t != nil {
+			return t
 		}
 	}
 	return nil
 }
 
-// steal takes victim's oldest task, unless there is none or wt does not admit it.
+// findVictim returns another worker whose oldest task w may run during wt, or nil.
+func (w *Worker) findVictim(wt *wait) *Worker {
+	if victim := w.findVictimAmong(listed(w.pool.workers.Load()), wt); victim != nil {
+		return victim
+	}
+	if wt.joiner == nil {
+		return w.pool.guests.withTasks()
+	}
+	return w.findVictimAmong(listed(wt.joiner.call.guests.Load()), wt)
+}
+
+// findVictimAmong starts at a random worker, so that thieves spread out.
+func (w *Worker) findVictimAmong(workers []*Worker, wt *wait) *Worker {
+	if len(workers) == 0 {
+		return nil
+	}
+	first := rand.IntN(len(workers))
+	for i := range workers {
+		victim := workers[(first+i)%len(workers)]
+		if t := victim.deque.Oldest().Item; t != nil && victim != w && wt.mayRun(t) {
+			return victim
+		}
+	}
+	return nil
+}
+
+// steal takes victim's oldest task, unless there is none or w may not run it during wt.
 func (w *Worker) steal(victim *Worker, wt *wait) *task {
 	for {
 		seen := victim.deque.Oldest()
@@ -127,7 +168,7 @@ func (w *Worker) steal(victim *Worker, wt *wait) *task {
 		if t == nil || !wt.mayRun(t) {
 			return nil
 		}
-		// The share comes first: once the task is gone, victim may give up the last other one.
+		// The reference comes first: once the task is gone, victim may release the last other one.
 		idle := wt.joiner == nil
 		if idle {
 			if !t.call.acquire() {
@@ -146,15 +187,19 @@ func (w *Worker) steal(victim *Worker, wt *wait) *task {
 	}
 }
 
-// park blocks until there may be work that wt admits, or the wait is over.
+// park blocks until there may be work that w may run during wt, or the wait is over.
 func (w *Worker) park(wt *wait) {
-	var ended latch
+	var ended latch // stays nil if the wait is idle, or already over
 	if wt.awaited != nil {
 		ended = wt.awaited.watch()
 	}
 	w.pool.numParked.Add(1)
 	w.parkedIn.Store(wt)
 	if !w.isOver(wt) && !w.seesWork(wt) {
+		if ended == nil { // a plain receive costs less than a select
+			w.stealFrom = <-w.wake
+			return
+		}
 		select {
 		case w.stealFrom = <-w.wake:
 			return
@@ -170,13 +215,5 @@ func (w *Worker) park(wt *wait) {
 
 // seesWork reports whether tryFindTask might find something. It takes nothing.
 func (w *Worker) seesWork(wt *wait) bool {
-	if wt.joiner == nil && w.pool.queued.Load() > 0 {
-		return true
-	}
-	for _, victim := range *w.pool.workers.Load() {
-		if t := victim.deque.Oldest().Item; t != nil && victim != w && wt.mayRun(t) {
-			return true
-		}
-	}
-	return false
+	return wt.joiner == nil && w.pool.queued.Load() > 0 || w.findVictim(wt) != nil
 }

@@ -19,10 +19,12 @@ type task struct {
 	parent atomic.Pointer[task] // the task that forked it, or an ancestor if those between have ended
 	depth  int64                // more than its parent's; set before it is pushed
 	body   body                 // set before it is pushed; cleared by the worker that runs it
-	err    error                // its panic or Goexit; written before latch becomes endedLatch
+	err    error                // its panic or Goexit; written before it ends
 
-	claimed atomic.Bool
-	latch   atomic.Pointer[latch] // nil until a join parks on it or it ends
+	latch     atomic.Pointer[latch] // nil until a join parks on it or it ends
+	jump      atomic.Pointer[task]  // a distant ancestor, while a deep task runs: see ancestry.go
+	claimed   atomic.Bool
+	jumpOrder uint8 // equal for jumps of equal length; set before the body runs
 }
 
 type body interface{ run(*Worker) }
@@ -51,25 +53,19 @@ func (t *task) watch() latch {
 	return *t.latch.Load()
 }
 
-// end publishes t's outcome. It also unlinks the ancestors that have ended, or
+// end publishes t's outcome. It first unlinks the ancestors that have ended, or
 // else tasks that each fork the next and return would form an ever longer chain.
 func (t *task) end(err error) {
-	for p := t.parent.Load(); p != nil && p.ended(); p = t.parent.Load() {
-		t.parent.Store(p.parent.Load())
+	if p := t.parent.Load(); p != nil && p.ended() {
+		t.skipEndedParents()
+	}
+	if t.depth >= minJumpDepth {
+		t.jump.Store(nil)
 	}
 	t.body, t.err = nil, err
 	if l := t.latch.Swap(endedLatch); l != nil {
 		close(*l)
 	}
-}
-
-// descendsFrom reports whether a, which has not ended, forked t or an ancestor of t.
-func (t *task) descendsFrom(a *task) bool {
-	p := t.parent.Load()
-	for p != nil && p.depth > a.depth {
-		p = p.parent.Load()
-	}
-	return p == a
 }
 
 // run runs t, which w has claimed, and ends it whether it returns, panics or exits.
@@ -82,6 +78,9 @@ func (w *Worker) run(t *task) {
 		w.task = outer
 		t.end(err)
 	}()
+	if t.depth >= minJumpDepth {
+		t.setJump()
+	}
 	w.task = t
 	err = w.catch(t.body.run)
 	exited = false
@@ -89,14 +88,23 @@ func (w *Worker) run(t *task) {
 
 // catch calls fn. If that panics, it fails w's call and returns the *PanicError.
 func (w *Worker) catch(fn func(*Worker)) error {
-	if p := w.try(fn); p != nil {
-		w.call.fail(p)
-		return p
+	p := w.try(fn)
+	if p == nil {
+		return nil
 	}
-	return nil
+	if p == nilPanic {
+		p = &executor.PanicError{Stack: debug.Stack()}
+	}
+	w.call.fail(p)
+	return p
 }
 
-// try is a frame of its own because only its return tells a panic(nil) from a Goexit.
+// nilPanic is what try returns for panic(nil) under GODEBUG=panicnil=1. Only its address is used.
+var nilPanic = new(executor.PanicError)
+
+// try is a frame of its own because only its return tells a panic(nil) from a
+// Goexit. It takes no stack trace for those: a Goexit passes through every try on
+// the stack, and each trace would walk all the rest.
 func (w *Worker) try(fn func(*Worker)) (p *executor.PanicError) {
 	returned := false
 	defer func() {
@@ -104,7 +112,9 @@ func (w *Worker) try(fn func(*Worker)) (p *executor.PanicError) {
 			return
 		}
 		v := recover()
-		if p, _ = v.(*executor.PanicError); p == nil { // else a join is passing it on
+		if v == nil {
+			p = nilPanic
+		} else if p, _ = v.(*executor.PanicError); p == nil { // else a join is passing it on
 			p = &executor.PanicError{Value: v, Stack: debug.Stack()}
 		}
 	}()
@@ -122,7 +132,7 @@ func propagate(err error) {
 }
 
 // retryOnGoexit calls f on a new goroutine, and again each time that Goexit cuts it
-// short. It lets a goroutine that is exiting finish the tasks that it owes: on its
+// short. It lets a goroutine that is exiting finish the tasks that it must: on its
 // own stack, each further Goexit would pile up on top of the last.
 func retryOnGoexit(f func()) {
 	for returned := false; !returned; {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/deque"
+	"github.com/executor/executor/internal/list"
 )
 
 // A Worker is what a task forks and joins with. It is valid only in the function
@@ -14,13 +15,17 @@ import (
 // use its own parameter, never the Worker of the function around it: name them all w.
 type Worker struct {
 	pool     *Pool                // immutable
-	wake     chan *Worker         // immutable; carries one tip for each nap that another goroutine ends
+	isGuest  bool                 // immutable; see guest.go
+	wake     chan *Worker         // immutable; whoever unparks the worker sends its stealFrom
 	parkedIn atomic.Pointer[wait] // set while parked, or about to be
+
+	node    list.Node[Worker] // a guest's place in pool.guests; guarded by pool.guests.mu
+	inQueue atomic.Bool       // true only while node is linked; written under pool.guests.mu
 
 	deque deque.Deque[task] // tasks of call only
 
 	// These belong to the goroutine that is running the worker.
-	call      *call   // the call in which it holds a share, or nil
+	call      *call   // the call to which it holds a reference, or nil
 	task      *task   // the innermost task on its stack, or nil
 	spare     []*task // for Join to reuse within call
 	sweepAt   int     // the length of deque at which Fork sweeps it
@@ -30,7 +35,7 @@ type Worker struct {
 // Context returns the context of the running call. It has the values and deadline
 // of the one given to [Invoke], and also ends on [Pool.ShutdownNow] and when the
 // call ends. Unlike the Worker, it may be kept and shared.
-func (w *Worker) Context() context.Context { return w.current().call.ctx }
+func (w *Worker) Context() context.Context { return w.current().call.context().ctx }
 
 // current returns the running task.
 func (w *Worker) current() *task {
@@ -40,25 +45,30 @@ func (w *Worker) current() *task {
 	return w.task
 }
 
-// newWorker returns a worker that thieves and wakers can find.
-func (p *Pool) newWorker() *Worker {
-	w := &Worker{pool: p, wake: make(chan *Worker, 1), sweepAt: minSweep}
-	p.editWorkers(func(all []*Worker) []*Worker { return append(all, w) })
+func newWorker(p *Pool) *Worker {
+	return &Worker{pool: p, wake: make(chan *Worker, 1), sweepAt: minSweep}
+}
+
+// addWorker returns a new worker that thieves and wakers can find.
+func (p *Pool) addWorker() *Worker {
+	w := newWorker(p)
+	p.mu.Lock()
+	defer p.unlock()
+	all := append(listed(p.workers.Load()), w) // readers of the old slice stop short of w
+	p.workers.Store(&all)
 	return w
 }
 
-// editWorkers replaces the list of workers with what edit makes of a copy.
-func (p *Pool) editWorkers(edit func([]*Worker) []*Worker) {
-	for {
-		old := p.workers.Load()
-		if all := edit(slices.Clone(*old)); p.workers.CompareAndSwap(old, &all) {
-			return
-		}
+// listed returns the workers of a published list, which is nil until it is first written.
+func listed(workers *[]*Worker) []*Worker {
+	if workers == nil {
+		return nil
 	}
+	return *workers
 }
 
 // work is the goroutine of a worker that ctl counts. After a Goexit, a new
-// goroutine carries on with the same worker, deque and share.
+// goroutine carries on with the same worker, deque and call.
 func (w *Worker) work() {
 	finished := false
 	defer func() {
@@ -72,34 +82,14 @@ func (w *Worker) work() {
 	pprof.SetGoroutineLabels(context.Background()) // not those of whoever started it
 	for idle := new(wait); !finished; {
 		w.runOwnTasks()
-		w.releaseCall()
-		if t := w.findTask(idle); t == nil {
+		// While the call goes on, more forks are likely. If it has ended, the
+		// caller that this woke may be waiting for this worker's processor.
+		spin := !w.releaseCall()
+		if t := w.findTask(idle, spin); t == nil {
 			finished = true
 		} else if t.claim() {
 			w.run(t)
 		}
-	}
-}
-
-// runAsGuest runs t, if it can claim it, and what t forks, on the calling goroutine.
-// That goroutine may belong to a worker of another call, so it acts as a guest: a
-// short-lived worker that ctl does not count. It uses up the caller's share in t's call.
-func runAsGuest(t *task) {
-	p := t.call.pool
-	guest := p.newWorker()
-	guest.call = t.call
-	defer func() {
-		if guest.deque.Len() > 0 { // Goexit
-			retryOnGoexit(guest.runOwnTasks)
-		}
-		p.editWorkers(func(all []*Worker) []*Worker {
-			return slices.DeleteFunc(all, func(w *Worker) bool { return w == guest })
-		})
-		guest.releaseCall()
-	}()
-	if t.claim() {
-		guest.run(t)
-		guest.runOwnTasks()
 	}
 }
 
@@ -112,12 +102,12 @@ func (w *Worker) runOwnTasks() {
 	}
 }
 
-// releaseCall forgets w's call, if it has one, and gives up its share.
-func (w *Worker) releaseCall() {
-	if c := w.call; c != nil {
-		w.call, w.spare, w.sweepAt = nil, nil, minSweep
-		c.release()
-	}
+// releaseCall forgets w's call, if it has one, and releases its reference.
+// It reports whether that ended the call.
+func (w *Worker) releaseCall() (ended bool) {
+	c := w.call
+	w.call, w.spare, w.sweepAt = nil, nil, minSweep
+	return c != nil && c.release()
 }
 
 // spareTask returns an unclaimed task of the running call.
@@ -139,7 +129,7 @@ func (w *Worker) fork(t *task) {
 		t.parent.Store(w.task)
 	}
 	if w.deque.Push(t) {
-		w.pool.signalWork(w, t)
+		w.signalPush(t)
 	}
 }
 
@@ -164,7 +154,7 @@ func (w *Worker) sweep() {
 	}
 	for _, t := range slices.Backward(kept) {
 		if w.deque.Push(t) {
-			w.pool.signalWork(w, t)
+			w.signalPush(t)
 		}
 	}
 	w.sweepAt = max(minSweep, 2*len(kept))
