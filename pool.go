@@ -101,7 +101,7 @@ type Pool struct {
 	noRoom     waitList          // submitters that wait for room in the queue
 	blocked    list.List[waiter] // submitters that wait for room anywhere
 	numBlocked int               // the length of blocked
-	lenders    waitList          // waits for a loan's end, Resume or a due time; see lend.go
+	lenders    waitList          // waits for a loan's end, Resume or a due time; see nested.go
 	idlers     waitList          // callers of AwaitIdle
 	lines      list.List[line]   // lines in which a task waits
 	workers    list.List[worker] // those that ctl counts, so that ShutdownNow finds their tasks

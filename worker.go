@@ -25,7 +25,7 @@ type worker struct {
 
 	// Guarded by mu.
 	tasks int    // its own task, and those that run on it by loan
-	watch *watch // that of its latest task; see watch.go
+	watch *watch // that of its latest task; see cancel.go
 	frame frame
 	node  list.Node[worker]
 
