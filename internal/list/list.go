@@ -49,6 +49,20 @@ func (l *List[T]) Push(n *Node[T], v *T) {
 	head.prev = n
 }
 
+// PushFront links v at the front through n, which must be in no list.
+func (l *List[T]) PushFront(n *Node[T], v *T) {
+	l.Push(n, v)
+	l.head = n
+}
+
+// Replace links v through n in the place of old, which must be in l.
+func (l *List[T]) Replace(old, n *Node[T], v *T) {
+	n.value, n.prev, n.next = v, old, old.next
+	old.next.prev = n
+	old.next = n
+	l.Remove(old)
+}
+
 // Remove unlinks n, which must be in l.
 func (l *List[T]) Remove(n *Node[T]) {
 	if n.next == n {
@@ -75,6 +89,17 @@ func (l *List[T]) All() iter.Seq[*T] {
 				return
 			}
 			n = next
+		}
+	}
+}
+
+// Backward yields the values from back to front. The loop must not change the list.
+func (l *List[T]) Backward() iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		if l.head == nil {
+			return
+		}
+		for n := l.head.prev; yield(n.value) && n != l.head; n = n.prev {
 		}
 	}
 }

@@ -6,6 +6,7 @@ package table
 import (
 	"hash/maphash"
 	"iter"
+	"math/bits"
 )
 
 var seed = maphash.MakeSeed()
@@ -26,6 +27,9 @@ type Entry[K comparable, V any] struct {
 	value *V
 }
 
+// Key returns the key under which e was added.
+func (e *Entry[K, V]) Key() K { return e.key.key }
+
 // Table maps keys to values. Its zero value is empty.
 type Table[K comparable, V any] struct {
 	buckets []*Entry[K, V] // a power of two of them
@@ -38,8 +42,11 @@ const (
 )
 
 func (t *Table[K, V]) bucket(hash uint64) **Entry[K, V] {
-	return &t.buckets[hash&uint64(len(t.buckets)-1)]
+	return &t.buckets[hash>>t.shift()]
 }
+
+// shift leaves the top bits of a hash as its bucket, so the buckets are in the order of their hashes at any size.
+func (t *Table[K, V]) shift() int { return bits.LeadingZeros64(uint64(len(t.buckets) - 1)) }
 
 // Get returns a value that was added under key, or nil.
 func (t *Table[K, V]) Get(key Key[K]) *V {
@@ -98,4 +105,22 @@ func (t *Table[K, V]) Values() iter.Seq[*V] {
 			}
 		}
 	}
+}
+
+// Scan visits the values of up to n buckets, from the cursor on, and returns the
+// cursor of the rest, or 0 at the end. A scan begins at 0. However the table
+// changes between calls, a key that stays is visited once, and no key twice.
+func (t *Table[K, V]) Scan(cursor uint64, n int, visit func(*V)) (next uint64) {
+	if t.n == 0 {
+		return 0
+	}
+	i := int(cursor >> t.shift())
+	for end := min(i+n, len(t.buckets)); i < end; i++ {
+		for e := t.buckets[i]; e != nil; e = e.next {
+			if e.key.hash >= cursor {
+				visit(e.value)
+			}
+		}
+	}
+	return uint64(i) << t.shift()
 }
