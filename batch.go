@@ -2,8 +2,13 @@ package executor
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync/atomic"
+
+	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/taskctx"
 )
 
 // BatchOption configures a [Group], [InvokeAll], [InvokeAny], [Map] or [MapUnordered].
@@ -16,13 +21,17 @@ type batchOptions struct {
 }
 
 // ContinueOnError makes a failed task cancel nothing: [Group.Wait] joins all the
-// errors, and [Map] yields each and goes on. InvokeAll and InvokeAny always behave so.
+// errors, and [Map] yields each and goes on. InvokeAll and InvokeAny always behave
+// so. A joined error gives each reason for drops and refusals once, with a count.
 func ContinueOnError() BatchOption {
 	return func(o *batchOptions) error { o.keepGoing = true; return nil }
 }
 
 // MaxInFlight keeps at most n tasks of the batch in the pool at once, queued or
-// running. A nested submit is not held back by it. For [Map] it is the window.
+// running; a submit waits for its turn. For [Map] it is the window.
+//
+// A nested submit does not wait: its task is accepted, and starts in its turn. A
+// task that one of the batch's own tasks adds does not wait for a turn at all.
 func MaxInFlight(n int) BatchOption {
 	return func(o *batchOptions) error {
 		if o.limit = n; n < 1 {
@@ -39,29 +48,34 @@ func EachTask(opts ...TaskOption) BatchOption {
 
 var errGroupOver = invalid("Go was called after Wait returned; make a new Group")
 
+// closedSeats is batch.seats once the batch takes no more tasks.
+const closedSeats = math.MinInt64
+
 // batch is the mechanism under groups, the Invoke functions and Map: tasks under
-// one context, counted while they are in flight. They wait for room whatever the
-// pool's policy. Its fields are immutable unless they say otherwise.
+// one context, counted while they are in flight. Its fields are immutable unless they say otherwise.
 type batch struct {
 	batchOptions
+	submitScope
 	executor Executor
 	pool     *Pool
-	ctx      context.Context
 	endCtx   context.CancelCauseFunc
-	onError  func(error) // if set, told of each failure and refusal while that is still in flight
-	plain    bool        // its tasks go to pool as they are
-	collects bool        // finished is kept
+	onError  func(failure) // if set, told of each failure and refusal while that is still in flight
+	inTask   bool          // its context is a task's, so its waits may have to run tasks
+	nested   bool          // that task is on the same pool
 
 	_ cacheGap
 
-	// Guarded by pool.mu.
-	watch    watch
-	inFlight int         // unfinished tasks, and submits that hold a seat; too low during its stream
-	over     bool        // wait has returned
-	noSeat   waitList    // submitters held back by limit
-	waiters  waitList    // woken when inFlight falls to 0, or finished grows
-	finished []*task     // in order of completion
-	ripe     atomic.Bool // finished is not empty; may be read with no lock
+	// seats counts the unfinished tasks and the submits under way that limit has let
+	// through. It rises under no lock, and falls under takeMu. While anyone waits for
+	// a seat it stays at the limit or above, since seats are then handed on and not freed.
+	seats atomic.Int64
+
+	// Guarded by takeMu.
+	noSeat       waitingRoom         // submitters that wait for a seat
+	held         list.List[seatGate] // tasks that wait for one
+	waiters      park.List           // woken when the last seat is freed, or by wakeLocked
+	unseen, seen list.List[seatGate] // the tasks that a nested wait may have to run, by whether one knows of them
+	unstarted    int                 // how many of those have a seat and have not started
 }
 
 // newBatch returns a batch that the caller must end with wait.
@@ -81,136 +95,153 @@ func newBatch(ctx context.Context, e Executor, opts []BatchOption) (*batch, erro
 			return nil, err
 		}
 	}
-	if err := new(taskOptions).apply(b.each, b.pool.kind, oneShot); err != nil {
-		return nil, err
+	if len(b.each) > 0 {
+		if err := new(taskOptions).apply(b.each, e, oneShot); err != nil {
+			return nil, err
+		}
 	}
-	b.plain = e == Executor(b.pool) && len(b.each) == 0
 	b.ctx, b.endCtx = context.WithCancelCause(ctx)
-	b.watch = watch{done: b.ctx.Done(), batch: b, refs: 1, shared: true}
-	b.watch.stop = context.AfterFunc(b.ctx, func() { b.pool.expire(&b.watch) })
+	b.closed, b.noSeat.ignorePolicy = errGroupOver, true
+	b.inTask = taskctx.Nearest[*place](ctx) != nil
+	b.nested = b.inTask && b.pool.parentTask(ctx) != nil
 	return b, nil
 }
 
 // cancel ends the batch's context. If a task failed because ShutdownNow reached it
 // first, the others must still see ShutdownNow's cause, and not that failure.
 func (b *batch) cancel(cause error) {
-	if b.pool.State() >= StateStop {
+	if b.pool.stopping() {
 		cause = ErrShutdown
 	}
 	b.endCtx(cause)
 }
 
-// batch returns the batch of an unresolved task, or nil.
-func (t *task) batch() *batch {
-	if t.watch == nil {
-		return nil
-	}
-	return t.watch.batch
+// member is a task of a batch. The owners of such tasks embed it.
+type member struct {
+	task
+	batch  *batch
+	seated bool // guarded by takeMu once the task has been offered
 }
 
-// submit adds a task whose body is set. caller bounds the wait for room, and marks a nested call.
-func (b *batch) submit(caller context.Context, t *task, opts []TaskOption) error {
+func (m *member) memberOf() *batch { return m.batch }
+
+func (m *member) failed(_ *task, r result) bool {
+	m.batch.fail(failureOf(r))
+	return true
+}
+
+// fail passes on a failure. It must not be called under a lock.
+func (b *batch) fail(f failure) {
+	if b.onError != nil && f.err != errGroupOver { //nolint:errorlint // this very error
+		b.onError(f)
+	}
+}
+
+// submit adds a task whose owner is set. caller bounds the wait for room, and marks a nested call.
+func (b *batch) submit(caller context.Context, m *member, opts []TaskOption, try bool) error {
+	m.batch = b
+	err := b.offer(caller, m, opts, try)
+	if err == nil {
+		return nil
+	}
+	if !try || err != ErrFull { //nolint:errorlint // this very error
+		b.fail(failure{err: err, common: true}) // first, so that no wait returns without it
+	}
+	if m.seated {
+		b.pool.lockTake()
+		b.freeSeatLocked()
+		b.pool.unlock()
+	}
+	return err
+}
+
+func (b *batch) offer(caller context.Context, m *member, opts []TaskOption, try bool) error {
 	if len(opts) == 0 {
 		opts = b.each
 	} else if len(b.each) > 0 {
 		opts = slices.Concat(b.each, opts)
 	}
-	err := errNilContext
-	if caller != nil {
-		err = t.prepare(b.ctx, b.pool, opts, oneShot)
+	if caller == nil {
+		return errNilContext
 	}
-	if err != nil {
-		b.failed(err)
+	t := &m.task
+	if err := t.prepare(b.ctx, b.executor, opts, nil); err != nil {
 		return err
 	}
-	t.awaited = true
-	return b.executor.submit(request{entry: entry{Ref: t}, ctx: caller, done: caller.Done(), batch: b})
+	m.seated = b.takeSeat()
+	if tracked := b.nested || b.inTask && t.x != nil && t.x.needsPool; tracked || !m.seated {
+		addSeatGate(m, tracked)
+	}
+	if caller.Err() == nil && b.ctx.Err() == nil && offerRecordFast(b.executor, t) {
+		return nil
+	}
+	return b.executor.submit(request{entry: entry{Ref: t}, ctx: caller, scope: &b.submitScope, try: try})
 }
 
-// seat counts r as in flight, if it may be, and reports whether it is. It needs mu.
-func (b *batch) seat(r *request) bool {
-	// Only a nested request that has been probed passes the limit. Whether it
-	// also passes the capacity is for the policy to say, when it gets there.
-	if !r.seated && (b.limit == 0 || b.inFlight < b.limit || r.nested) {
-		r.seated = true
-		b.inFlight++
-	}
-	return r.seated
-}
-
-// unseat counts one task out, and hands its seat to a waiting submitter. It needs mu.
-func (b *batch) unseat() {
-	b.inFlight--
-	if w := b.noSeat.Front(); w != nil && b.seat(&w.req) {
-		b.pool.unblock(w)
-	}
-	if b.inFlight == 0 {
-		b.pool.wakeAll(&b.waiters)
-	}
-}
-
-// failed passes on a failure. It must not be called under a lock.
-func (b *batch) failed(err error) {
-	if b.onError != nil && err != errGroupOver { //nolint:errorlint // this very error
-		b.onError(err)
-	}
-}
-
-// refused is a batch's part in a refusal. It must not be called under a lock.
-func (b *batch) refused(r *request, err error) {
-	b.failed(err) // first, so that no wait returns without it
-	if r.seated {
-		b.pool.mu.Lock()
-		b.unseat()
-		b.pool.release()
-	}
-}
-
-// finish is a batch's part in the end of a task. It needs mu.
-func (b *batch) finish(t *task) {
-	if b.collects {
-		if len(b.finished) == 0 {
-			b.ripe.Store(true)
-			b.pool.wakeAll(&b.waiters)
+// takeSeat takes a seat if one is free.
+func (b *batch) takeSeat() bool {
+	for {
+		n := b.seats.Load()
+		if n < 0 || b.limit > 0 && n >= int64(b.limit) {
+			return false
 		}
-		b.finished = append(b.finished, t)
+		if b.seats.CompareAndSwap(n, n+1) {
+			return true
+		}
 	}
-	b.unseat()
+}
+
+// freeSeatLocked hands a seat to a task or a submitter that waits for one, or else frees it.
+func (b *batch) freeSeatLocked() {
+	p := b.pool
+	if (!b.held.Empty() || !b.noSeat.empty()) && b.seats.Load() <= int64(b.limit) {
+		if g := b.held.Front(); g != nil {
+			g.withdrawLocked()
+			g.seatLocked()
+			p.lockPut()
+			p.held.releaseLocked(g.task)
+		} else {
+			blocked := b.noSeat.submitters.Front()
+			blocked.request.Ref.x.gates[0].(*seatGate).seatLocked()
+			p.unblockLocked(blocked)
+		}
+		return
+	}
+	if b.seats.Add(-1) == 0 {
+		b.wakeLocked()
+	}
+}
+
+// wakeLocked has the batch's waits look again.
+func (b *batch) wakeLocked() {
+	b.pool.wakeAllLocked(&b.waiters)
+	b.followers.notifyAllLocked()
+}
+
+// await returns once reachedLocked, which is called with takeMu, has reported true.
+func (b *batch) await(reachedLocked func() bool) {
+	p := b.pool
+	if b.inTask {
+		b.help(reachedLocked)
+		return
+	}
+	for p.lockTake(); !reachedLocked(); p.lockTake() {
+		p.sleepAndUnlock(&b.waiters, nil)
+	}
+	p.unlock()
+}
+
+// closeLocked closes the batch to new tasks, and reports true, if none is in flight.
+func (b *batch) closeLocked() bool {
+	if b.seats.CompareAndSwap(0, closedSeats) {
+		b.isClosed.Store(true)
+	}
+	return b.isClosed.Load()
 }
 
 // wait outlasts every task, closes the batch to new ones, and ends its context.
 // If a task on a lent worker ends the goroutine, the rest are cancelled.
 func (b *batch) wait() {
 	defer b.cancel(nil)
-	for !b.pool.await(b.ctx, nil, b) {
-	}
-	b.watch.stop()
+	b.await(b.closeLocked)
 }
-
-func (b *batch) reached() bool {
-	if p := b.pool; p.stream.watch == &b.watch {
-		p.put.Lock()
-		if p.stream.count(); b.inFlight == 0 {
-			p.endStream()
-		}
-		p.put.Unlock()
-	}
-	b.over = b.inFlight == 0
-	return b.over
-}
-
-// unstarted also lets in the submitters that hold a seat and wait for room: the
-// nested wait that asks would wait for them, and may hold the worker that makes room.
-func (b *batch) unstarted() *task {
-	if b.watch.tasks.Empty() {
-		for w := range b.pool.blocked.All() {
-			if w.req.batch == b && w.req.seated {
-				w.req.overflow = true
-				b.pool.unblock(w)
-			}
-		}
-	}
-	return b.watch.tasks.Front()
-}
-
-func (b *batch) waitList() *waitList { return &b.waiters }

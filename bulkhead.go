@@ -1,108 +1,401 @@
 package executor
 
-import "github.com/executor/executor/internal/list"
+import (
+	"math"
+	"time"
 
-// line is the bulkhead of one key: a number of slots, and the accepted tasks
-// that wait outside the queue for one. A task holds its slot from before it is
-// queued until it has finished. A submitter that waits for room holds none, or a
-// nested wait behind it in the line could wait for ever. All of it is guarded by mu.
-type line struct {
-	limits     *Limits
-	owner      interface{ forget() } // told when nothing refers to the line any more
-	refs       int                   // its unfinished tasks, and submits under way
-	running    int                   // slots taken
-	ready      list.List[task]       // the slot holders that have not started
-	waiting    list.List[task]       // the tasks without a slot, oldest first
-	numWaiting int
-	noRoom     waitList        // submitters that wait for a place
-	lenders    waitList        // nested waits that wait for a slot to pass on
-	node       list.Node[line] // its place in Pool.lines
+	"github.com/executor/executor/internal/bucket"
+	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/order"
+	"github.com/executor/executor/internal/probe"
+)
+
+// bulkhead is the state of one key: a number of slots, a token bucket, and the
+// line of accepted tasks that wait for a slot and a token. A task holds its slot
+// from before it is queued until it has finished. A submitter that waits for room
+// holds none, or a nested wait behind it in the line could wait for ever.
+// All of it is guarded by takeMu.
+type bulkhead struct {
+	refs    int // its tickets
+	running int // slots taken
+	limits  Limits
+	set     *bulkheadSet                // immutable
+	home    interface{ forgetLocked() } // immutable: told when it has no ticket and a full bucket
+
+	ready list.List[ticket] // the slot holders that are not running, oldest first
+	line  order.Queue[ticket]
+	room  *waitingRoom // nil until a submitter needs it
+
+	// Nested waits that wait for a slot to pass on. Those whose tasks hold a slot of
+	// this bulkhead or of an outer one can do what the others cannot, so all of them are told.
+	lenders, slotLenders followerList
+
+	coalescing         *ticket // of the latest task with Coalesce, if that is unfinished
+	coalescingIsLatest bool    // no task has come after it
+	unsettled          bool
+	visiting           bool // a nested wait is looking for a task to run here
+
+	bucket bucket.Bucket
+	alarm  *alarm // for the next token, or for being forgotten; nil until needed
 }
 
-func (ln *line) slotFree() bool { return ln.running < ln.limits.Running }
-func (ln *line) hasRoom() bool  { return ln.numWaiting < ln.limits.Waiting }
+// bulkheadSet is what the bulkheads of a Keyed share.
+type bulkheadSet struct {
+	pool   *Pool    // immutable
+	totals KeyStats // guarded by takeMu
+}
 
-// giveSlot gives t a slot of ln, if there is a line.
-func (ln *line) giveSlot(t *task) {
-	if ln != nil {
-		ln.running++
-		t.x.hasSlot = true
-		ln.ready.Push(&t.x.inLine, t)
+// ticket is a task's gate at one bulkhead. It is guarded by takeMu.
+type ticket struct {
+	baseGate
+	bulkhead *bulkhead
+	outer    *ticket // at the bulkhead that contains this one, if any
+	sharers  *int    // if its slot is lent or borrowed: how many tasks hold it
+	inReady  list.Node[ticket]
+
+	index     int32 // among the task's gates
+	own       bool  // the task was submitted to this bulkhead, and not to one inside it
+	hasSlot   bool
+	hasToken  bool // it has passed, and has not started
+	returning bool // it has been here before, so it goes to the head of the line
+	fromLine  bool // it has waited in the line since it last started
+
+	inLine order.Node[ticket]
+}
+
+// addTicketLocked makes b the next gate of t.
+func (b *bulkhead) addTicketLocked(t *task) *ticket {
+	tk := t.pool.spares.tickets.Get()
+	if tk == nil {
+		tk = new(ticket)
 	}
+	t.addGate(tk)
+	tk.task, tk.bulkhead, tk.index = t, b, int32(len(t.x.gates)-1)
+	b.refs++
+	return tk
 }
 
-// shareSlot lets borrower run on holder's slot, which passes on when the last of them ends.
-func shareSlot(holder, borrower *task) {
-	if holder.x.sharers == nil {
-		holder.x.sharers = new(1)
-	}
-	*holder.x.sharers++
-	borrower.x.hasSlot, borrower.x.sharers = true, holder.x.sharers
-}
-
-// inLine reports whether a task that has not started is without a slot of its line.
-func (t *task) inLine() bool { return t.x != nil && t.x.line != nil && !t.x.hasSlot }
-
-// holdInLine accepts r's task into its line. It needs both locks.
-func (p *Pool) holdInLine(r *request) {
-	p.accept(r)
-	p.track(r)
-	ln, t := r.line, r.Ref
-	ln.waiting.Push(&t.x.inLine, t)
-	if ln.numWaiting++; ln.numWaiting == 1 {
-		p.lines.Push(&ln.node, ln)
-	}
-}
-
-// leaveLine takes t out of its line's waiting tasks.
-func (p *Pool) leaveLine(t *task) {
-	ln := t.x.line
-	ln.waiting.Remove(&t.x.inLine)
-	if ln.numWaiting--; ln.numWaiting == 0 {
-		p.lines.Remove(&ln.node)
-	}
-}
-
-// advance gives free slots to waiting tasks, and free places to waiting submitters. It needs both locks.
-func (p *Pool) advance(ln *line) {
-	for {
-		if t := ln.waiting.Front(); t != nil && ln.slotFree() {
-			p.leaveLine(t)
-			ln.giveSlot(t)
-			t.x.exempt = true
-			p.exempt++
-			p.enqueue(entry{Ref: t})
-			p.wakeAll(&ln.lenders)
-			continue
+// firstTicket returns t's ticket at the bulkhead to which it was submitted, or nil.
+func firstTicket(t *task) *ticket {
+	if t.x != nil {
+		for _, g := range t.x.gates {
+			if tk, ok := g.(*ticket); ok {
+				return tk
+			}
 		}
-		w := ln.noRoom.Front()
-		if w == nil || !ln.hasRoom() && !ln.slotFree() {
+	}
+	return nil
+}
+
+func (b *bulkhead) stats() KeyStats {
+	s := KeyStats{Running: b.running, Waiting: b.line.Len()}
+	if b.room != nil {
+		s.Blocked = b.room.len
+	}
+	return s
+}
+
+// now reads the clock only if there is a rate.
+func (b *bulkhead) now() time.Duration {
+	if !b.bucket.Limited() {
+		return 0
+	}
+	return b.set.pool.now()
+}
+
+func (b *bulkhead) hasToken() bool { return !b.bucket.Limited() || b.bucket.NextToken() <= b.now() }
+func (b *bulkhead) serial() bool   { return b.limits.Running == 1 }
+
+func (tk *ticket) slotAvailable() bool {
+	return tk.hasSlot || tk.bulkhead.running < tk.bulkhead.limits.Running
+}
+
+func (tk *ticket) mayPass() bool { return tk.slotAvailable() && tk.bulkhead.hasToken() }
+
+// keepsSlot reports whether the task has kept a slot, here or further out, from its last attempt.
+func (tk *ticket) keepsSlot() bool { return tk != nil && (tk.hasSlot || tk.outer.keepsSlot()) }
+
+// rank returns the ticket's priority in the line.
+func (tk *ticket) rank() int {
+	b := tk.bulkhead
+	byPriority := !b.serial() && b.set.pool.queue.traits.priorities
+	switch {
+	case tk.returning && (byPriority || tk.keepsSlot()):
+		return math.MaxInt
+	case byPriority:
+		return tk.task.priority()
+	}
+	return 0
+}
+
+func (tk *ticket) checkLocked(r arrival) verdict {
+	b := tk.bulkhead
+	if tk.replaceable() != nil {
+		return verdict{needsNoRoom: true}
+	}
+	holds := b.line.Len() > 0 || !tk.mayPass() || !b.room.empty() && r.firstIn != b.room && b.bucket.Limited()
+	if holds && b.room == nil {
+		if p := b.set.pool; b.line.Counted() >= b.limits.Waiting || p.maxQueued != Unbounded {
+			b.room = &waitingRoom{total: &b.set.totals.Blocked, occupancy: b.line.Len}
+		}
+	}
+	return verdict{holds: holds, full: holds && b.line.Counted() >= b.limits.Waiting, room: b.room}
+}
+
+func (tk *ticket) enterLocked() bool {
+	b, t := tk.bulkhead, tk.task
+	if !tk.returning && tk.coalesceLocked() {
+		return false
+	}
+	if (tk.returning || b.line.Len() == 0) && tk.mayPass() {
+		tk.acquireLocked()
+		return true
+	}
+	tk.joinLineLocked()
+	t.pool.held.holdLocked(t, false)
+	return false
+}
+
+// joinLineLocked puts the ticket in the line. In any line but its own, a task that has waited before takes no room.
+func (tk *ticket) joinLineLocked() {
+	b := tk.bulkhead
+	counted := !tk.keepsSlot() && (tk.own || !tk.task.x.wasHeld)
+	if tk.returning {
+		b.line.PushFront(&tk.inLine, tk, tk.rank(), counted)
+	} else {
+		b.line.Push(&tk.inLine, tk, tk.rank(), counted)
+	}
+	tk.fromLine = true
+	b.set.totals.Waiting++
+	b.changedLocked()
+}
+
+func (tk *ticket) leaveLineLocked() {
+	tk.bulkhead.line.Remove(&tk.inLine)
+	tk.bulkhead.set.totals.Waiting--
+}
+
+// acquireLocked gives the ticket a slot, unless it has one, and a token.
+func (tk *ticket) acquireLocked() {
+	b := tk.bulkhead
+	if !tk.hasSlot {
+		tk.hasSlot = true
+		b.running++
+		b.set.totals.Running++
+	}
+	if !tk.inReady.Linked() {
+		b.ready.Push(&tk.inReady, tk)
+	}
+	tk.hasToken = true
+	b.bucket.Reserve()
+}
+
+// endWaitLocked spends the token, or gives it back.
+func (tk *ticket) endWaitLocked(starts bool) {
+	b := tk.bulkhead
+	wasReady := tk.inReady.Linked()
+	if wasReady {
+		b.ready.Remove(&tk.inReady)
+	}
+	if tk.hasToken && starts {
+		b.bucket.Spend(b.now())
+	} else if tk.hasToken {
+		b.bucket.Return()
+	}
+	if tk.fromLine && starts {
+		b.room.countStart()
+	}
+	if wasReady && !starts {
+		b.notifyLocked()
+	}
+	if tk.hasToken, tk.fromLine = false, false; b.bucket.Limited() || !b.room.empty() {
+		b.changedLocked()
+	}
+}
+
+// releaseLocked gives back the token and the slot. A shared slot is free when the last of its holders lets go.
+func (tk *ticket) releaseLocked() {
+	b := tk.bulkhead
+	if tk.inReady.Linked() || tk.hasToken {
+		tk.endWaitLocked(false)
+	}
+	if tk.sharers != nil {
+		*tk.sharers--
+	}
+	if tk.hasSlot && (tk.sharers == nil || *tk.sharers == 0) {
+		b.running--
+		b.set.totals.Running--
+	}
+	tk.hasSlot, tk.sharers = false, nil
+	b.changedLocked()
+}
+
+// moveSlotLocked gives all that tk holds to another ticket of the same bulkhead, which holds nothing.
+func (tk *ticket) moveSlotLocked(to *ticket) {
+	to.hasSlot, to.hasToken, to.sharers = tk.hasSlot, tk.hasToken, tk.sharers
+	tk.hasSlot, tk.hasToken, tk.sharers = false, false, nil
+	if tk.inReady.Linked() {
+		tk.bulkhead.ready.Replace(&tk.inReady, &to.inReady, to)
+	}
+}
+
+// demoteLocked takes the slot from a holder that is not running. If it had passed, it goes back to the head of the line.
+func (tk *ticket) demoteLocked() {
+	if !tk.hasToken {
+		tk.releaseLocked()
+		return
+	}
+	tk.task.pool.withdrawLocked(tk.task)
+	for each := tk; each != nil; each = each.outer {
+		each.releaseLocked()
+	}
+	tk.returnToLineLocked()
+}
+
+// returnToLineLocked puts a task that has been withdrawn, and holds nothing from here outwards, at the head of the line.
+func (tk *ticket) returnToLineLocked() {
+	t := tk.task
+	t.x.passed, tk.returning = tk.index, true
+	tk.joinLineLocked()
+	t.pool.held.holdLocked(t, false)
+}
+
+func (tk *ticket) withdrawLocked() {
+	tk.leaveLineLocked()
+	tk.bulkhead.changedLocked()
+}
+
+func (tk *ticket) movedLocked() {
+	if tk.hasSlot {
+		tk.bulkhead.notifyLocked()
+	}
+}
+
+func (b *bulkhead) notifyLocked() {
+	b.lenders.notifyOneLocked()
+	b.slotLenders.notifyAllLocked()
+}
+
+// suspendLocked keeps the slot only where that keeps the order.
+func (tk *ticket) suspendLocked() bool {
+	b := tk.bulkhead
+	if tk.returning = true; b.serial() && (tk.sharers == nil || *tk.sharers == 1) {
+		b.ready.PushFront(&tk.inReady, tk)
+	} else {
+		tk.releaseLocked()
+	}
+	return true
+}
+
+func (tk *ticket) leaveLocked() {
+	b := tk.bulkhead
+	if b.coalescing == tk {
+		b.coalescing = nil
+	}
+	b.refs--
+	tk.releaseLocked()
+	*tk = ticket{}
+	b.set.pool.spares.tickets.Put(tk)
+}
+
+func (tk *ticket) headLocked() *task {
+	if head := tk.bulkhead.line.First(); head != nil {
+		return head.task
+	}
+	return nil
+}
+
+func (tk *ticket) evictLocked() *task {
+	if victim := tk.bulkhead.line.Victim(); victim != nil && victim.rank() <= tk.rank() {
+		return victim.task
+	}
+	return nil
+}
+
+// changedLocked sees to it that a free slot, token or place is handed on, and that an idle bulkhead is forgotten.
+func (b *bulkhead) changedLocked() {
+	switch {
+	case b.unsettled:
+	case b.line.Len() > 0 || !b.room.empty() || b.bucket.Limited() || b.alarm != nil:
+		b.unsettled = true
+		b.set.pool.settleLater(b)
+	case b.refs == 0:
+		b.home.forgetLocked()
+	}
+}
+
+func (b *bulkhead) ringLocked() { b.changedLocked() }
+
+func (b *bulkhead) settleLocked() {
+	p := b.set.pool
+	b.advanceLocked()
+	b.unsettled = false
+	if !b.room.empty() {
+		b.room.admitLocked(p)
+	}
+	if b.unsettled {
+		return // it will be settled again
+	}
+	wakeAt := bucket.Never
+	switch head := b.line.First(); {
+	case !b.bucket.Limited():
+	case b.refs == 0:
+		if full := b.bucket.FullAt(); full > b.now() && !p.terminating() {
+			b.setAlarmLocked(full)
 			return
 		}
-		if w.req.refusal(p) == nil {
-			p.holdInLine(&w.req)
+	case head != nil && head.slotAvailable():
+		wakeAt = b.bucket.NextToken()
+	case head == nil && !b.room.empty() && b.running < b.limits.Running && !b.hasToken():
+		wakeAt = b.bucket.NextToken()
+	}
+	if wakeAt != bucket.Never {
+		b.setAlarmLocked(wakeAt)
+		return
+	}
+	if b.alarm != nil {
+		p.alarms.stopLocked(b.alarm)
+		b.alarm = nil
+	}
+	if b.refs == 0 {
+		b.home.forgetLocked()
+	}
+}
+
+func (b *bulkhead) setAlarmLocked(at time.Duration) {
+	if b.alarm == nil {
+		b.alarm = &alarm{handler: b}
+	}
+	b.set.pool.alarms.setLocked(b.alarm, at)
+}
+
+// advanceLocked gives slots and tokens to the tasks at the head of the line.
+func (b *bulkhead) advanceLocked() {
+	for tk := b.line.First(); tk != nil; tk = b.line.First() {
+		probe.Step()
+		// A task that has kept an outer slot cannot wait for this one: its holders wait for that.
+		var displaced *ticket
+		if !tk.mayPass() {
+			if displaced = b.ready.Back(); displaced == nil || tk.hasSlot || !tk.keepsSlot() {
+				return
+			}
 		}
-		p.unblock(w)
+		tk.leaveLineLocked()
+		if displaced != nil {
+			displaced.demoteLocked()
+		}
+		tk.acquireLocked()
+		b.set.pool.held.releaseLocked(tk.task)
 	}
 }
 
-// passSlot is a line's part in the end of a task. It needs mu, and put too if anything waits in the line.
-func (p *Pool) passSlot(t *task) {
-	x, ln := t.x, t.x.line
-	if x.sharers != nil {
-		*x.sharers--
+// configureLocked sets the limits and the rate.
+func (b *bulkhead) configureLocked(l Limits, r Rate) {
+	wasSerial := b.serial()
+	if b.limits = l; b.serial() != wasSerial && b.line.Len() > 0 && b.set.pool.queue.traits.priorities {
+		b.line.Reprioritize((*ticket).rank)
 	}
-	if x.hasSlot && (x.sharers == nil || *x.sharers == 0) {
-		ln.running--
-		p.advance(ln)
-	}
-	x.line, x.hasSlot, x.sharers = nil, false, nil
-	p.releaseLine(ln)
-}
-
-func (p *Pool) releaseLine(ln *line) {
-	if ln.refs--; ln.refs == 0 {
-		p.wakeAll(&ln.lenders)
-		ln.owner.forget()
+	if r.PerSecond > 0 || b.bucket.Limited() {
+		b.bucket.SetRate(r.PerSecond, r.Burst, b.set.pool.now())
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/heap"
+	"github.com/executor/executor/internal/park"
 )
 
 const (
@@ -18,61 +18,48 @@ const (
 	farAhead   = 10 * time.Second
 	orderAhead = 5 * time.Second
 	orderBatch = 1024
-
-	// Due tasks leave the heap dueBatch at a time. Once 1/bulkAfter of it has left
-	// without a break, the rest may be sorted in one go, unless there are more
-	// than maxBulk, which would hold the locks too long.
-	dueBatch  = 64
-	bulkAfter = 64
-	maxBulk   = 1 << 19
 )
 
 // delayQueue is the source of a ScheduledPool: a heap by due time, then by submission.
 //
 // Leader and followers. The first worker to park while the heap holds a task
 // becomes the leader, and sleeps until the head is due. The others follow: they
-// sleep with no timer. The rule of queue.go, that somebody is searching whenever
+// sleep with no timer. The rule of worker.go, that somebody is searching whenever
 // a parked worker is needed, has two cases here. If there is no leader, as when
 // it has left with a task or retired, a follower is woken to take its place. If a
 // new head is due before the leader would wake, the leader is woken. A head that
 // is cancelled wakes nobody: the leader finds out when its time comes.
 //
-// Most far timers are timeouts that get cancelled, so the heap defers ordering
-// them. And when many one-shots are due, a worker moves them in order to
-// Pool.fifo, where the workers take them on their fast path.
+// Most far timers are timeouts that get cancelled, so the heap defers ordering them.
 //
 // Its fields are guarded by both locks.
 type delayQueue struct {
-	pool    *Pool            // immutable
-	wall    func() time.Time // immutable: the wall clock
-	due     *fifoSource      // immutable: the tasks that have been moved out of heap
-	heap    heap.Heap[task]
-	armed   int           // the runs of series in heap
-	streak  int           // tasks moved out of heap since the last that was not due
-	now     time.Duration // a past reading of the pool's clock; what was due then needs no new one
-	touched int           // only keeps the compiler from dropping the reads of showDue
-	leader  *waiter
-	wakeAt  time.Duration // when the leader will wake
+	pool   *Pool            // immutable
+	wall   func() time.Time // immutable: the wall clock
+	heap   heap.Heap[task]
+	now    time.Duration // a past reading of the pool's clock; what was due then needs no new one
+	allDue bool          // the pool is being stopped
+	leader *worker
+	wakeAt time.Duration // when the leader will wake
 }
 
 func newDelayQueue(p *Pool) *delayQueue {
-	q := &delayQueue{pool: p, due: newFIFOSource(p), wall: func() time.Time { return time.Now().Round(0) }}
+	q := &delayQueue{pool: p, wall: func() time.Time { return time.Now().Round(0) }}
 	q.heap.Moved = func(t *task, i int) { t.index = int32(i) }
 	return q
 }
 
-// addTime adds a duration to a time of the pool's clock, and saturates.
-func addTime(t, d time.Duration) time.Duration {
-	if d > 0 && t > forever-d {
-		return forever
-	}
-	return t + d
+func (q *delayQueue) len() int {
+	deferred, _ := q.heap.Deferred()
+	return q.heap.Len() + deferred
 }
 
-// key returns when to look at t next. For a calendar's run it first brings the
-// due time into line with the wall clock.
-func (q *delayQueue) key(t *task) time.Duration {
-	s := t.seriesOf()
+func (q *delayQueue) tasks() []*task { return q.heap.Values() }
+
+// refreshDue brings the due time of a calendar's run into line with the wall
+// clock. For any task, it returns when to look at it next.
+func (q *delayQueue) refreshDue(t *task) time.Duration {
+	s := seriesOf(t)
 	if s == nil || s.calendar == nil {
 		return t.since
 	}
@@ -97,12 +84,8 @@ func (q *delayQueue) nextEvent() time.Duration {
 	return min(time.Duration(key), q.orderAt())
 }
 
-func (q *delayQueue) push(e entry) {
-	t := e.Ref
-	if t.seriesOf() != nil {
-		q.armed++
-	}
-	key := q.key(t)
+func (q *delayQueue) push(t *task, _ bool) {
+	key := q.refreshDue(t)
 	if key > q.now+farAhead && key-orderAhead < q.orderAt() {
 		q.now = q.pool.now() // a near task that passed for far would have all the deferred ones ordered at once
 	}
@@ -113,52 +96,23 @@ func (q *delayQueue) push(e entry) {
 	}
 }
 
-func (q *delayQueue) inHeap(t *task) bool { return q.heap.Holds(int(t.index), t) }
+func (q *delayQueue) remove(t *task) { q.heap.Remove(int(t.index)) }
 
-func (q *delayQueue) remove(t *task) {
-	if !q.inHeap(t) {
-		if t.slot == nil { // the tasks are told their slots only when one needs it: each would be a cache miss
-			for slot := range q.pool.fifo.From(fifo.Mark[task]{}) {
-				slot.Ref.slot = slot
-			}
-		}
-		q.due.remove(t)
-		t.slot = nil
-		return
-	}
-	if t.seriesOf() != nil {
-		q.armed--
-	}
-	q.heap.Remove(int(t.index))
+func (q *delayQueue) replace(old, t *task) {
+	q.remove(old)
+	q.push(t, true)
 }
 
-// moved puts t in its place after its due time may have changed, and returns its key.
-func (q *delayQueue) moved(t *task) time.Duration {
-	key := q.key(t)
-	if q.inHeap(t) {
+// reposition puts t in its place after its due time may have changed, and returns when to look at it next.
+func (q *delayQueue) reposition(t *task) time.Duration {
+	key := q.refreshDue(t)
+	if q.heap.Holds(int(t.index), t) {
 		q.heap.Rekey(int(t.index), int64(key))
 	}
 	return key
 }
 
-// reset is moved for a task whose due time has changed, even if it was due.
-func (q *delayQueue) reset(t *task) {
-	if q.inHeap(t) {
-		q.moved(t)
-		return
-	}
-	q.remove(t)
-	q.push(entry{Ref: t})
-}
-
-func (q *delayQueue) pop() (entry, bool) {
-	if e, ok := q.pool.fifo.Pop(); ok {
-		return e, ok
-	}
-	if e, ok := q.due.pop(); ok || q.pool.queued() == 0 {
-		q.showDue()
-		return e, ok
-	}
+func (q *delayQueue) pop() (*task, *notRunError) {
 	if q.nextEvent() > q.now || q.orderAt() <= q.now {
 		q.now = q.pool.now()
 	}
@@ -170,83 +124,47 @@ func (q *delayQueue) pop() (entry, bool) {
 	}
 	for q.heap.Len() > 0 {
 		t, key := q.heap.Min()
-		if time.Duration(key) > now {
+		if !q.allDue && time.Duration(key) > now {
 			break
 		}
-		if q.key(t) <= q.now {
+		if q.allDue || q.refreshDue(t) <= q.now {
 			q.remove(t)
-			q.moveDue(now)
-			return entry{Ref: t}, true
+			return t, nil
 		}
-		q.moved(t)
+		q.reposition(t)
 	}
-	return entry{}, false
-}
-
-// moveDue moves one-shots that were due by now to Pool.fifo. It leaves them
-// alone while a series is running, since its next run might be due before them.
-func (q *delayQueue) moveDue(now time.Duration) {
-	if q.armed != q.pool.series {
-		return
-	}
-	move := func(t *task) bool {
-		if q.armed > 0 && t.seriesOf() != nil {
-			return false
-		}
-		q.pool.fifo.Push(entry{Ref: t})
-		return true
-	}
-	if q.streak += dueBatch; q.heap.Take(dueBatch, int64(now), move) < dueBatch {
-		q.streak = 0
-	} else if n := q.heap.Len(); q.streak > n/bulkAfter && n <= maxBulk {
-		q.streak = 0
-		q.heap.TakeBulk(int64(now), move)
-	}
-	q.showDue()
-}
-
-// showDue lets the workers' fast path see the next few due tasks. They have lain
-// untouched since they were scheduled, so it first reads them all into the cache:
-// together the misses overlap, where one at a time each would hold up mu.
-func (q *delayQueue) showDue() {
-	n := 0
-	for slot := range q.pool.fifo.From(fifo.Mark[task]{}) {
-		if t := slot.Ref; t.watch == nil && t.pool != nil && t.err == nil && t.waiters.Empty() {
-			q.touched++
-		}
-		if n++; n == dueBatch {
-			break
-		}
-	}
-	q.pool.fifo.RefreshUpTo(dueBatch)
+	return nil, nil
 }
 
 // evict is never asked: a ScheduledPool refuses DiscardOldest.
-func (q *delayQueue) evict(*task) (entry, bool) { return entry{}, false }
+func (q *delayQueue) evict(*task) *task { return nil }
 
-func (q *delayQueue) hasten() {
+func (q *delayQueue) displace() (*task, *notRunError) { return nil, nil }
+
+func (q *delayQueue) makeAllDue() {
 	for _, t := range q.heap.Values() {
-		if t.seriesOf() != nil {
-			q.key(t)
+		if seriesOf(t) != nil {
+			q.refreshDue(t)
 			q.heap.Rekey(int(t.index), int64(t.since))
 		}
 	}
 	q.heap.Order(math.MaxInt)
-	q.heap.TakeBulk(math.MaxInt64, func(t *task) bool {
-		q.due.push(entry{Ref: t})
-		return true
-	})
-	q.armed = 0
+	q.allDue = true
 }
 
-func (q *delayQueue) delay(t *task) time.Duration { return max(0, q.moved(t)-q.pool.now()) }
+func (q *delayQueue) delay(t *task) time.Duration {
+	if t == nil {
+		return 0
+	}
+	if seriesOf(t) == nil {
+		return max(0, t.since-q.pool.now())
+	}
+	return max(0, q.reposition(t)-q.pool.now())
+}
 
-// demand is for a leader. Once that leaves with a task, there is demand for the next.
-func (q *delayQueue) demand(queued int) int { return min(queued, 1) }
-
-func (q *delayQueue) summon(top *waiter) *waiter {
-	switch deferred, _ := q.heap.Deferred(); {
-	case q.leader == nil, q.heap.Len()+deferred < q.pool.queued():
+func (q *delayQueue) workerToWake(top *worker) *worker {
+	switch {
+	case q.leader == nil:
 		return top
 	case q.nextEvent() < q.wakeAt:
 		return q.leader
@@ -254,15 +172,15 @@ func (q *delayQueue) summon(top *waiter) *waiter {
 	return nil
 }
 
-func (q *delayQueue) parking(w *waiter) time.Duration {
-	if q.leader != nil || q.pool.queued() == 0 {
-		return forever
+func (q *delayQueue) parking(w *worker) time.Duration {
+	if q.leader != nil || q.len() == 0 {
+		return park.Forever
 	}
 	q.leader, q.wakeAt = w, q.nextEvent()
 	return q.wakeAt - q.pool.now()
 }
 
-func (q *delayQueue) unparked(w *waiter) {
+func (q *delayQueue) unparked(w *worker) {
 	if q.leader == w {
 		q.leader = nil
 	}

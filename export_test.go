@@ -17,10 +17,7 @@ func WhileLocked(p *Pool, fn func()) {
 }
 
 // ShutdownLocked is Shutdown for a caller inside WhileLocked.
-func ShutdownLocked(p *Pool) { p.advanceTo(ctl.Shutdown) }
+func ShutdownLocked(p *Pool) { p.life.advanceLocked(ctl.Shutdown) }
 
 // BeginWait is Wait up to the moment at which it has found the group empty.
-func BeginWait(g *Group) {
-	for !g.b.pool.await(g.b.ctx, nil, g.b) {
-	}
-}
+func BeginWait(g *Group) { g.b.await(g.b.closeLocked) }

@@ -14,8 +14,9 @@ type Group struct {
 	bad error  // immutable: what was wrong with them
 
 	mu     sync.Mutex
-	errs   []error // guarded by mu: the first failure, or all under ContinueOnError
-	sealed bool    // guarded by mu: Wait has returned errs
+	first  error    // guarded by mu: the first failure
+	errs   errorSet // guarded by mu: all of them, under ContinueOnError
+	sealed bool     // guarded by mu: Wait has returned errs
 }
 
 // NewGroup returns a group whose tasks run on e, under ctx. If ctx is that of a
@@ -29,18 +30,23 @@ func NewGroup(ctx context.Context, e Executor, opts ...BatchOption) *Group {
 	return g
 }
 
-func (g *Group) fail(err error) {
+func (g *Group) fail(f failure) {
+	if g.b.keepGoing {
+		reason := f.reason()
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if !g.sealed {
+			g.errs.add(f.err, reason)
+		}
+		return
+	}
 	g.mu.Lock()
-	if !g.sealed && (g.b.keepGoing || len(g.errs) == 0) {
-		g.errs = append(g.errs, err)
+	if g.first == nil && !g.sealed {
+		g.first = f.err
 	}
-	if len(g.errs) > 0 {
-		err = g.errs[0]
-	}
+	cause := g.first
 	g.mu.Unlock()
-	if !g.b.keepGoing {
-		g.b.cancel(err)
-	}
+	g.b.cancel(cause)
 }
 
 // err returns the group's error so far, and makes it final if seal is set.
@@ -48,17 +54,45 @@ func (g *Group) err(seal bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.sealed = g.sealed || seal
-	if g.b.keepGoing || len(g.errs) == 0 {
-		return errors.Join(g.errs...)
+	if g.b.keepGoing {
+		return g.errs.join()
 	}
-	return g.errs[0]
+	return g.first
 }
 
+// groupTask is a task of a group, and the owner of it.
+type groupTask struct {
+	member
+	fn func(context.Context) error
+}
+
+func (t *groupTask) call(ctx context.Context) error { return t.fn(ctx) }
+
+func (t *groupTask) finishLocked(*task, result) {
+	if !t.handedBack() {
+		t.fn = nil
+	}
+	t.batch.freeSeatLocked()
+}
+
+// unusable returns what is wrong with g, or nil.
 func (g *Group) unusable() error {
-	if g.bad != nil {
+	switch {
+	case g != nil && g.b != nil:
+		return nil
+	case g != nil && g.bad != nil:
 		return g.bad
 	}
-	return invalid("the Group is a zero value; make one with NewGroup")
+	return invalid("the Group is nil or a zero value; make one with NewGroup")
+}
+
+// Context returns the context under which the group's tasks run. It ends at the
+// first failure, unless [ContinueOnError] is given, and when [Group.Wait] returns.
+func (g *Group) Context() context.Context {
+	if err := g.unusable(); err != nil {
+		return endedContext(err)
+	}
+	return g.b.ctx
 }
 
 // Go adds a task. ctx is the caller's own: it bounds the wait for room, and marks
@@ -68,13 +102,24 @@ func (g *Group) unusable() error {
 // If Go returns an error the task never runs, and the error is also the group's.
 // Once the group has failed, Go returns that failure; once Wait has returned, [ErrInvalid].
 func (g *Group) Go(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
-	if g.b == nil {
-		return g.unusable()
+	return g.add(ctx, fn, opts, false)
+}
+
+// TryGo is [Group.Go], but returns [ErrFull] at once if there is no room, or if
+// [MaxInFlight] has been reached. That refusal is not the group's error.
+func (g *Group) TryGo(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
+	return g.add(ctx, fn, opts, true)
+}
+
+func (g *Group) add(ctx context.Context, fn func(context.Context) error, opts []TaskOption, try bool) error {
+	if err := g.unusable(); err != nil {
+		return err
 	}
-	if b := g.b; b.plain && ctx != nil && b.pool.offerCall(&request{entry: entry{Call: fn}, done: ctx.Done(), batch: b}, opts) {
-		return nil
+	t := &groupTask{fn: fn}
+	if fn != nil {
+		t.owner = t
 	}
-	err := g.b.submit(ctx, &task{body: errorBody(fn)}, opts)
+	err := g.b.submit(ctx, &t.member, opts, try)
 	if err != nil && !g.b.keepGoing && !isInvalid(err) {
 		if first := g.err(false); first != nil && !errors.Is(err, first) {
 			return errors.Join(first, err)
@@ -87,8 +132,8 @@ func (g *Group) Go(ctx context.Context, fn func(context.Context) error, opts ...
 // error, which cancelled the rest. Under [ContinueOnError] it joins all the errors.
 // A task of the group must not call it.
 func (g *Group) Wait() error {
-	if g.b == nil {
-		return g.unusable()
+	if err := g.unusable(); err != nil {
+		return err
 	}
 	g.b.wait()
 	return g.err(true)

@@ -2,9 +2,10 @@ package executor
 
 import (
 	"context"
-	"errors"
-	"log/slog"
+	"slices"
 	"time"
+
+	"github.com/executor/executor/internal/guard"
 )
 
 // Hooks are callbacks around workers and tasks; see [WithHooks]. Any may be nil.
@@ -16,6 +17,7 @@ type Hooks struct {
 	// Goexit, they run for the goroutine that ends and for the one that replaces it.
 	WorkerStart, WorkerExit func()
 	// BeforeExecute runs before the task, which runs with the context that it returns.
+	// Under [Retry], it and AfterExecute run for each attempt.
 	BeforeExecute func(context.Context, Task) context.Context
 	// AfterExecute runs once for each task that started, before its future resolves.
 	// It gets the context that the task ran with, which has ended by then.
@@ -37,11 +39,21 @@ type Outcome struct {
 
 // callHooks guards a call for each set of hooks, in the order given. t may be nil.
 func (p *Pool) callHooks(t *task, call func(*Hooks)) {
-	each(p.hooks, func(h *Hooks) { p.guard(t, func() { call(h) }) })
+	guard.Each(p.hooks, func(h *Hooks) { p.guard(t, func() { call(h) }) })
 }
 
-func (p *Pool) callOnDone(t *task) {
-	each(t.x.onDone, func(fn func(error)) { p.guard(t, func() { fn(t.err) }) })
+func (p *Pool) callOnDone(t *task, onDone []func(error), err error) {
+	guard.Each(onDone, func(fn func(error)) { p.guard(t, func() { fn(err) }) })
+}
+
+func (p *Pool) hasWorkerStart() bool {
+	return slices.ContainsFunc(p.hooks, func(h *Hooks) bool { return h.WorkerStart != nil })
+}
+
+func callIfSet(fn func()) {
+	if fn != nil {
+		fn()
+	}
 }
 
 // guard runs a callback, and tells the error handler if it panics or calls Goexit. t may be nil.
@@ -49,43 +61,36 @@ func (p *Pool) guard(t *task, callback func()) {
 	err := ErrGoexit
 	defer func() {
 		if err != nil {
-			p.alert(t, err)
+			p.alertError(t, err)
 		}
 	}()
-	err = catch(callback)
+	if caught := guard.Catch(callback); caught != nil {
+		err = panicError(caught)
+	} else {
+		err = nil
+	}
 }
 
+// alertError calls the error handler for a fault that is not a task's result. t may be nil.
+func (p *Pool) alertError(t *task, err error) { p.alert(t, result{err: err, outcome: panicked}) }
+
 // alert calls the error handler. If that fails in turn, both errors are logged. t may be nil.
-func (p *Pool) alert(t *task, err error) {
+func (p *Pool) alert(t *task, r result) {
 	h := t.handle()
 	if p.errorHandler == nil {
-		if !t.discardedWith(err) {
-			p.log(h, err)
-		}
+		p.logResult(h, r)
 		return
 	}
 	failure := ErrGoexit
 	defer func() {
 		if failure != nil {
-			p.log(h, err)
-			p.log(h, failure)
+			p.logError(h, r.err)
+			p.logError(h, failure)
 		}
 	}()
-	failure = catch(func() { p.errorHandler(h, err) })
-}
-
-// discardedWith reports whether err is that of a policy's dropping t itself, which is not worth a line in the log.
-func (t *task) discardedWith(err error) bool {
-	return t != nil && t.stage == doomed && err == error(errDiscarded) //nolint:errorlint // this very error
-}
-
-// log is the default error handler.
-func (p *Pool) log(t Task, err error) {
-	_ = catch(func() { // the error's methods and the logger are user code too, and there is nobody left to tell
-		attrs := []slog.Attr{slog.String("pool", p.name), slog.String("task", t.Name()), slog.Any("error", err)}
-		if pe, ok := errors.AsType[*PanicError](err); ok {
-			attrs = append(attrs, slog.String("stack", string(pe.Stack)))
-		}
-		slog.Default().LogAttrs(t.Context(), slog.LevelError, "executor: task failed", attrs...)
-	})
+	if caught := guard.Catch(func() { p.errorHandler(h, r.err) }); caught != nil {
+		failure = panicError(caught)
+	} else {
+		failure = nil
+	}
 }

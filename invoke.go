@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 )
 
@@ -20,8 +19,12 @@ func InvokeAll[T any](ctx context.Context, e Executor, fns []func(context.Contex
 	if err != nil {
 		return nil, err
 	}
-	results := invoke(ctx, b, fns, func() bool { return false })
-	return results, joinErrors(results)
+	tasks := invoke(ctx, b, fns, func() bool { return false })
+	results := make([]Result[T], len(tasks))
+	for i := range tasks {
+		results[i] = Result[T]{tasks[i].value, tasks[i].failure.err}
+	}
+	return results, joinErrors(tasks)
 }
 
 // InvokeAny runs the functions on e and returns the value of the first to
@@ -47,11 +50,11 @@ func InvokeAny[T any](ctx context.Context, e Executor, fns []func(context.Contex
 			return v, err
 		}
 	}
-	results := invoke(ctx, b, racers, func() bool { return winner.Load() != nil })
+	tasks := invoke(ctx, b, racers, func() bool { return winner.Load() != nil })
 	if v := winner.Load(); v != nil {
 		return *v, nil
 	}
-	return zero, joinErrors(results)
+	return zero, joinErrors(tasks)
 }
 
 func newInvocation[T any](ctx context.Context, e Executor, fns []func(context.Context) (T, error), opts []BatchOption) (*batch, error) {
@@ -63,29 +66,51 @@ func newInvocation[T any](ctx context.Context, e Executor, fns []func(context.Co
 	return newBatch(ctx, e, opts)
 }
 
-// invoke submits functions until there are no more or enough says so, waits for them, and returns their results.
-func invoke[T any](ctx context.Context, b *batch, fns []func(context.Context) (T, error), enough func() bool) []Result[T] {
-	defer b.cancel(nil)
-	tasks := make([]valueTask[T], len(fns))
-	results := make([]Result[T], 0, len(fns))
-	for i := 0; i < len(fns) && !enough(); i++ {
-		results = append(results, Result[T]{Err: b.submit(ctx, &tasks[i].init(fns[i]).f.t, nil)})
-	}
-	b.wait()
-	for i := range results {
-		if f := &tasks[i].future.f; results[i].Err == nil {
-			results[i] = Result[T]{f.value, f.t.err}
-		}
-	}
-	return results
+// invokeTask is one function's task, and the owner of it.
+type invokeTask[T any] struct {
+	member
+	fn      func(context.Context) (T, error)
+	value   T
+	failure failure
 }
 
-func joinErrors[T any](results []Result[T]) error {
-	var errs []error
-	for _, r := range results {
-		if r.Err != nil {
-			errs = append(errs, r.Err)
+func (t *invokeTask[T]) call(ctx context.Context) error {
+	value, err := t.fn(ctx)
+	if !t.handedBack() {
+		t.value = value
+	}
+	return err
+}
+
+func (t *invokeTask[T]) finishLocked(_ *task, r result) {
+	if t.failure = failureOf(r); !t.handedBack() {
+		t.fn = nil
+	}
+	t.batch.freeSeatLocked()
+}
+
+// invoke submits functions until there are no more or enough says so, waits for them, and returns their tasks.
+func invoke[T any](ctx context.Context, b *batch, fns []func(context.Context) (T, error), enough func() bool) []invokeTask[T] {
+	defer b.cancel(nil)
+	tasks := make([]invokeTask[T], len(fns))
+	n := 0
+	for ; n < len(fns) && !enough(); n++ {
+		t := &tasks[n]
+		t.fn, t.owner = fns[n], t
+		if err := b.submit(ctx, &t.member, nil, false); err != nil {
+			t.failure = failure{err: err, common: true}
 		}
 	}
-	return errors.Join(errs...)
+	b.wait()
+	return tasks[:n]
+}
+
+func joinErrors[T any](tasks []invokeTask[T]) error {
+	var errs errorSet
+	for i := range tasks {
+		if f := tasks[i].failure; f.err != nil {
+			errs.add(f.err, f.reason())
+		}
+	}
+	return errs.join()
 }

@@ -2,6 +2,8 @@ package executor
 
 import (
 	"context"
+	"iter"
+	"math"
 
 	"github.com/executor/executor/internal/spare"
 	"github.com/executor/executor/internal/table"
@@ -24,61 +26,239 @@ func (l Limits) check() error {
 	return nil
 }
 
+// Rate limits how often the tasks of a bulkhead or a key start. The zero Rate is no limit.
+//
+// It is a token bucket. Each attempt reserves a token with its slot, and spends
+// it when it starts; until it has one, the task waits in line. Reserved tokens
+// count against Burst, so a busy or paused pool saves up no more than that. The
+// rate also binds nested work, and the drain after Shutdown.
+type Rate struct {
+	// PerSecond is how fast the bucket fills. 0 is no limit.
+	PerSecond float64
+	// Burst is how many tokens the bucket holds. 0 is 1.
+	Burst int
+}
+
+func (r Rate) check() error {
+	switch {
+	case r.PerSecond < 0 || math.IsNaN(r.PerSecond):
+		return invalid("Rate.PerSecond is %v; use a number above 0, or 0 for no limit", r.PerSecond)
+	case r.Burst < 0:
+		return invalid("Rate.Burst is %d; use 0 or more", r.Burst)
+	}
+	return nil
+}
+
+// KeyStats is a reading of one key or bulkhead, or the sum over all the keys of a [Keyed].
+type KeyStats struct {
+	// Running counts the slots that are taken, by tasks that run or are on their way to a worker.
+	Running int
+	// Waiting counts the tasks in line.
+	Waiting int
+	// Blocked counts the submitters that wait for a place in line.
+	Blocked int
+}
+
 // Keyed is a bulkhead for each key, inside a shared pool. With Running 1, the
-// tasks of a key run one at a time, in the order in which they were accepted.
+// tasks of a key run one at a time, in the order in which they were accepted. On
+// a priority queue, a line with a higher Running is served by priority.
 //
 // A task with a free slot takes it and goes through the pool's admission. One
 // that waits in line holds no worker and delays no other key; when its turn comes
 // it enters the queue without counting against the capacity. It is the pool's
 // task all along: counted, drained by Shutdown, handed back by ShutdownNow. Past
 // Waiting, the pool's policy applies to that line alone, with [CallerRuns] acting
-// as [Block]. A key with no tasks costs no memory.
+// as [Block]. A key with no tasks costs no memory, once its [Rate] has recovered.
 //
 // A nested wait may borrow the slot that its own task holds. Beyond that a slot
 // is a lock: tasks that wait on each other's lines can deadlock.
 type Keyed[K comparable] struct {
-	pool *Pool // immutable
+	bulkheadSet
+	outer   route // immutable; nil if it lies directly in the pool
+	keyless bool  // immutable: it is the inside of a Limited
 
-	// Guarded by pool.mu.
-	limits Limits
-	lines  table.Table[K, keyLine[K]]
-	spare  spare.Stock[keyLine[K]]
+	// Guarded by takeMu.
+	limits    Limits
+	rate      Rate
+	overrides table.Table[K, keyOverride[K]]
+	inUse     table.Table[K, keyBulkhead[K]]
+	spare     spare.Stock[keyBulkhead[K]]
 }
 
-type keyLine[K comparable] struct {
-	line
+// keyOverride is one key's own settings.
+type keyOverride[K comparable] struct {
+	limits *Limits // nil for the common ones
+	rate   *Rate   // likewise
+	entry  table.Entry[K, keyOverride[K]]
+}
+
+type keyBulkhead[K comparable] struct {
+	entry table.Entry[K, keyBulkhead[K]]
 	keyed *Keyed[K] // immutable
-	entry table.Entry[K, keyLine[K]]
+	bulkhead
 }
 
-func (l *keyLine[K]) forget() {
-	l.keyed.lines.Remove(&l.entry)
-	l.keyed.spare.Put(l)
+func (b *keyBulkhead[K]) boxedKey() any { return b.entry.Key() }
+
+func (b *keyBulkhead[K]) forgetLocked() {
+	b.keyed.inUse.Remove(&b.entry)
+	b.bucket.Reset()
+	b.keyed.spare.Put(b)
 }
 
 // NewKeyed returns a Keyed on p, with the same limits for each key.
-func NewKeyed[K comparable](p *Pool, l Limits) (*Keyed[K], error) {
-	if p.base() == nil {
+func NewKeyed[K comparable](p *Pool, l Limits) (*Keyed[K], error) { return NewKeyedIn[K](p, l) }
+
+// NewKeyedIn is [NewKeyed] inside e, which is a pool, a bulkhead or a key, to any
+// depth. A task takes its key's slot first, and keeps it while it waits for e's.
+// So a limit for each tenant and an order for each of its accounts combine.
+func NewKeyedIn[K comparable](e Executor, l Limits) (*Keyed[K], error) {
+	p := baseOf(e)
+	if p == nil {
 		return nil, errNilExecutor
 	}
 	if err := l.check(); err != nil {
 		return nil, err
 	}
-	return &Keyed[K]{pool: p, limits: l}, nil
+	outer, err := e.route()
+	if err != nil {
+		return nil, err
+	}
+	return &Keyed[K]{bulkheadSet: bulkheadSet{pool: p}, outer: outer, limits: l}, nil
 }
 
-// SetLimits changes every key's limits at once. Shrinking drops nothing.
-func (k *Keyed[K]) SetLimits(l Limits) error {
-	if err := l.check(); err != nil {
+func (k *Keyed[K]) base() *Pool {
+	if k == nil {
+		return nil
+	}
+	return k.pool
+}
+
+// settingsLocked returns the limits and the rate of a key.
+func (k *Keyed[K]) settingsLocked(key table.Key[K]) (Limits, Rate) {
+	limits, rate := k.limits, k.rate
+	if o := k.overrides.Get(key); o != nil {
+		if o.limits != nil {
+			limits = *o.limits
+		}
+		if o.rate != nil {
+			rate = *o.rate
+		}
+	}
+	return limits, rate
+}
+
+// reconfigureLocked brings a bulkhead up to date with the settings. It may be forgotten as a result.
+func (k *Keyed[K]) reconfigureLocked(b *keyBulkhead[K]) {
+	b.configureLocked(k.settingsLocked(table.KeyOf(b.entry.Key())))
+	b.notifyLocked()
+	if !b.unsettled {
+		b.unsettled = true
+		k.pool.settleLater(b)
+	}
+}
+
+// changeAll changes a setting of every key, unless problem is not nil.
+func (k *Keyed[K]) changeAll(problem error, change func()) error {
+	if k.base() == nil {
+		return errNilExecutor
+	}
+	if problem == nil {
+		k.pool.whileLocked(func() {
+			change()
+			for b := range k.inUse.Values() {
+				k.reconfigureLocked(b)
+			}
+		})
+	}
+	return problem
+}
+
+// changeKey changes a key's own settings, unless problem is not nil.
+func (k *Keyed[K]) changeKey(key K, problem error, change func(*keyOverride[K])) error {
+	hashed, err := hashKey(key)
+	switch {
+	case k.base() == nil:
+		return errNilExecutor
+	case problem != nil:
+		return problem
+	case err != nil:
 		return err
 	}
-	k.pool.lock()
-	defer k.pool.unlock()
-	k.limits = l
-	for l := range k.lines.Values() {
-		k.pool.advance(&l.line)
-	}
+	k.pool.whileLocked(func() {
+		o := k.overrides.Get(hashed)
+		if o == nil {
+			o = new(keyOverride[K])
+			k.overrides.Add(&o.entry, hashed, o)
+		}
+		if change(o); o.limits == nil && o.rate == nil {
+			k.overrides.Remove(&o.entry)
+		}
+		if b := k.inUse.Get(hashed); b != nil {
+			k.reconfigureLocked(b)
+		}
+	})
 	return nil
+}
+
+// SetLimits changes the limits of every key that has none of its own, at once. Shrinking drops nothing.
+func (k *Keyed[K]) SetLimits(l Limits) error { return k.changeAll(l.check(), func() { k.limits = l }) }
+
+// SetRate changes the rate of every key that has none of its own, at once. Each key has its own bucket.
+func (k *Keyed[K]) SetRate(r Rate) error { return k.changeAll(r.check(), func() { k.rate = r }) }
+
+// SetKeyLimits gives a key limits of its own, until [Keyed.ResetKey].
+func (k *Keyed[K]) SetKeyLimits(key K, l Limits) error {
+	return k.changeKey(key, l.check(), func(o *keyOverride[K]) { o.limits = &l })
+}
+
+// SetKeyRate gives a key a rate of its own, until [Keyed.ResetKey].
+func (k *Keyed[K]) SetKeyRate(key K, r Rate) error {
+	return k.changeKey(key, r.check(), func(o *keyOverride[K]) { o.rate = &r })
+}
+
+// ResetKey returns a key to the common limits and rate.
+func (k *Keyed[K]) ResetKey(key K) {
+	_ = k.changeKey(key, nil, func(o *keyOverride[K]) { o.limits, o.rate = nil, nil }) // a bad key has no settings
+}
+
+// Stats returns the totals over all keys, in constant time.
+func (k *Keyed[K]) Stats() (s KeyStats) {
+	k.base().whileLocked(func() { s = k.totals })
+	return s
+}
+
+// scanBuckets is how many buckets of the table All reads for each hold of the lock.
+const scanBuckets = 128
+
+// All yields the keys that have a task or a waiting submitter, in no particular
+// order. It reads a few at a time, so it does not hold up the pool, and the loop
+// may call the pool. A key that stays in use is yielded once, and no key twice.
+func (k *Keyed[K]) All() iter.Seq2[K, KeyStats] {
+	type reading struct {
+		key   K
+		stats KeyStats
+	}
+	return func(yield func(K, KeyStats) bool) {
+		var readings []reading
+		for cursor, p := uint64(0), k.base(); p != nil; readings = readings[:0] {
+			p.lockTake()
+			cursor = k.inUse.Scan(cursor, scanBuckets, func(b *keyBulkhead[K]) {
+				if b.refs > 0 {
+					readings = append(readings, reading{b.entry.Key(), b.stats()})
+				}
+			})
+			p.unlock()
+			for _, r := range readings {
+				if !yield(r.key, r.stats) {
+					return
+				}
+			}
+			if cursor == 0 {
+				return
+			}
+		}
+	}
 }
 
 // For returns the executor of a key. It is a plain value, and may be kept or
@@ -91,49 +271,74 @@ type keyExecutor[K comparable] struct {
 	key   K
 }
 
-func (e keyExecutor[K]) base() *Pool {
-	if e.keyed == nil {
-		return nil
-	}
-	return e.keyed.pool
+// keyRoute is a key that is known to be good.
+type keyRoute[K comparable] struct {
+	keyed *Keyed[K]
+	key   table.Key[K]
 }
 
-func (e keyExecutor[K]) submit(r request) error {
-	key, ok := hashKey(e.key)
-	if !ok {
-		err := invalid("the key %v does not equal itself; use a comparable key that is not NaN", e.key)
-		if r.batch != nil {
-			r.batch.failed(err)
-		}
-		return err
-	}
-	k, p := e.keyed, e.keyed.pool
-	if t := r.Ref; t != nil && t.x == nil {
-		t.x = new(extras)
-	}
-	p.lock()
-	l := k.lines.Get(key)
-	if l == nil {
-		if l = k.spare.Get(); l == nil {
-			l = &keyLine[K]{keyed: k}
-			l.limits, l.owner = &k.limits, l
-		}
-		k.lines.Add(&l.entry, key, l)
-	}
-	l.refs++
-	r.line = &l.line
-	return p.admit(&r)
-}
-
-// hashKey reports false of a key that cannot be hashed, or that would never be found again.
-func hashKey[K comparable](key K) (_ table.Key[K], ok bool) {
+// hashKey returns an error for a key that cannot be hashed, or that would never be found again.
+func hashKey[K comparable](key K) (hashed table.Key[K], err error) {
+	ok := false
 	defer func() {
 		if !ok {
 			_ = recover()
+			err = invalid("the key %v does not equal itself; use a comparable key that is not NaN", key)
 		}
 	}()
 	same := key
-	return table.KeyOf(key), same == key
+	hashed, ok = table.KeyOf(key), same == key
+	return hashed, nil
+}
+
+func (r keyRoute[K]) attachLocked(t *task) *ticket {
+	k := r.keyed
+	b := k.inUse.Get(r.key)
+	if b == nil {
+		if b = k.spare.Get(); b == nil {
+			b = &keyBulkhead[K]{keyed: k}
+			b.set, b.home = &k.bulkheadSet, b
+		}
+		k.inUse.Add(&b.entry, r.key, b)
+		b.configureLocked(k.settingsLocked(r.key))
+	}
+	tk := b.addTicketLocked(t)
+	if t.x.key == nil && !k.keyless {
+		t.x.key = b
+	}
+	if k.outer != nil {
+		tk.outer = k.outer.attachLocked(t)
+	}
+	return tk
+}
+
+func (r keyRoute[K]) serialLocked() bool {
+	limits, _ := r.keyed.settingsLocked(r.key)
+	return limits.Running == 1 || r.keyed.outer != nil && r.keyed.outer.serialLocked()
+}
+
+func (e keyExecutor[K]) base() *Pool { return e.keyed.base() }
+
+func (e keyExecutor[K]) route() (route, error) {
+	key, err := hashKey(e.key)
+	if err != nil {
+		return nil, err
+	}
+	return keyRoute[K]{e.keyed, key}, nil
+}
+
+func (e keyExecutor[K]) submit(r request) error {
+	key, err := hashKey(e.key)
+	if err != nil {
+		return err
+	}
+	p := e.keyed.pool
+	if r.inspect(p); r.Ref != nil {
+		r.Ref.ensureExtras()
+	}
+	p.lock()
+	keyRoute[K]{e.keyed, key}.attachLocked(r.recordLocked(p)).own = true
+	return p.admitAndUnlock(&r)
 }
 
 func (e keyExecutor[K]) execute(fn func(), try bool) error {
@@ -153,45 +358,4 @@ func (e keyExecutor[K]) ExecuteContext(ctx context.Context, fn func(context.Cont
 
 func (e keyExecutor[K]) Submit(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) (*Future[struct{}], error) {
 	return submitFunc(ctx, e, fn, opts)
-}
-
-// Limited is a bulkhead inside a shared pool: an [Executor] that takes only so
-// many of the pool's workers. It is one key of a [Keyed], and behaves as described there.
-type Limited struct{ key keyExecutor[struct{}] }
-
-// NewLimited returns a bulkhead on p.
-func NewLimited(p *Pool, l Limits) (*Limited, error) {
-	k, err := NewKeyed[struct{}](p, l)
-	if err != nil {
-		return nil, err
-	}
-	return &Limited{keyExecutor[struct{}]{keyed: k}}, nil
-}
-
-// SetLimits changes the limits at once. Shrinking drops nothing.
-func (l *Limited) SetLimits(limits Limits) error { return l.key.keyed.SetLimits(limits) }
-
-// Execute is [Pool.Execute] within the limits.
-func (l *Limited) Execute(fn func()) error { return execute(l, fn, false) }
-
-// TryExecute is [Pool.TryExecute] within the limits.
-func (l *Limited) TryExecute(fn func()) error { return execute(l, fn, true) }
-
-// ExecuteContext is [Pool.ExecuteContext] within the limits.
-func (l *Limited) ExecuteContext(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
-	return executeContext(ctx, l, fn, opts)
-}
-
-// Submit is [Pool.Submit] within the limits.
-func (l *Limited) Submit(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) (*Future[struct{}], error) {
-	return submitFunc(ctx, l, fn, opts)
-}
-
-func (l *Limited) submit(r request) error { return l.key.submit(r) }
-
-func (l *Limited) base() *Pool {
-	if l == nil {
-		return nil
-	}
-	return l.key.base()
 }

@@ -17,11 +17,11 @@ func TestAWorkerWritesOneCacheLineForEachTaskAndSubmittersKeepOffIt(t *testing.T
 	require.NoError(t, err)
 	pool := reflect.ValueOf(p).Elem()
 	line := func(field reflect.Value) uintptr { return field.Addr().Pointer() / 64 }
-	queue := pool.FieldByName("fifo")
+	queue := pool.FieldByName("queue").FieldByName("fifo")
 
-	workers := line(pool.FieldByName("mu"))
-	assert.Equal(t, workers, line(pool.FieldByName("ended").Index(int(succeeded))))
+	workers := line(pool.FieldByName("takeMu"))
+	assert.Equal(t, workers, line(pool.FieldByName("counts").FieldByName("ended").Index(int(succeeded))))
 	assert.Equal(t, workers, line(queue.FieldByName("front").FieldByName("n")))
 	assert.GreaterOrEqual(t, line(queue.FieldByName("back")), workers+2)
-	assert.LessOrEqual(t, line(pool.FieldByName("ctl")), workers-2)
+	assert.GreaterOrEqual(t, line(pool.FieldByName("ctl")), line(pool.FieldByName("idle"))+2)
 }

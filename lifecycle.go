@@ -4,127 +4,141 @@ import (
 	"context"
 
 	"github.com/executor/executor/internal/ctl"
+	"github.com/executor/executor/internal/order"
+	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/taskctx"
 )
 
+// lifetime is a pool's pause, idleness, stopping and termination. Unless they say
+// otherwise, its fields are guarded by takeMu and its methods need both locks.
+type lifetime struct {
+	pool       *Pool                   // immutable
+	ctx        context.Context         // immutable
+	cancel     context.CancelCauseFunc // immutable
+	terminated chan struct{}           // immutable; closed at StateTerminated
+
+	paused     bool
+	resumed    followerList      // nested waits that wait for Resume
+	idlers     park.List         // callers of AwaitIdle
+	guests     order.Queue[task] // tasks that run on a caller or a lent worker, so that ShutdownNow finds them
+	holds      int               // callbacks outside any task, which termination waits for
+	unresolved int               // futures that outlive their tasks, which idleness and termination wait for
+	rejected   uint64            // submits that returned an error
+}
+
+func (l *lifetime) init(p *Pool) {
+	l.pool, l.terminated = p, make(chan struct{})
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+}
+
 // State returns the pool's state.
-func (p *Pool) State() State { return State(p.ctl.Load().State()) }
+func (p *Pool) State() State {
+	if p == nil {
+		return StateRunning
+	}
+	return State(p.ctl.Load().State())
+}
+
+// stopping reports whether ShutdownNow has been called, so that no waiting task will run.
+func (p *Pool) stopping() bool { return p.ctl.Load().State() >= ctl.Stop }
+
+// terminating reports whether the pool has no task left, and never will have.
+func (p *Pool) terminating() bool { return p.ctl.Load().State() >= ctl.Tidying }
 
 // Context returns a context that ends at [Pool.ShutdownNow] or at termination,
 // with the cause [ErrShutdown]. It is for tasks given to Execute, which have none.
-func (p *Pool) Context() context.Context { return p.ctx }
+func (p *Pool) Context() context.Context {
+	if p.base() == nil {
+		return endedContext(errNilExecutor)
+	}
+	return p.life.ctx
+}
+
+func endedContext(cause error) context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	cancel(cause)
+	return ctx
+}
+
+// whileLocked calls fn under both locks, unless p is a nil or zero value.
+func (p *Pool) whileLocked(fn func()) {
+	if p.base() != nil {
+		p.lock()
+		defer p.unlock()
+		fn()
+	}
+}
 
 // Pause keeps any more tasks from starting, on a caller or a lent worker too,
 // until [Pool.Resume] or [Pool.Shutdown]. Running tasks go on, and submits still
 // queue. After shutdown it does nothing.
 func (p *Pool) Pause() {
-	p.lock()
-	p.paused = p.ctl.Load().State() == ctl.Running
-	p.unlock()
+	p.whileLocked(func() { p.life.paused = p.ctl.Load().State() == ctl.Running })
+}
+
+// Paused reports whether the pool is paused.
+func (p *Pool) Paused() (paused bool) {
+	p.whileLocked(func() { paused = p.life.paused })
+	return paused
 }
 
 // Resume undoes [Pool.Pause], however often that was called.
-func (p *Pool) Resume() {
-	p.lock()
-	p.resume()
-	p.unlock()
-}
+func (p *Pool) Resume() { p.whileLocked(func() { p.life.resumeLocked() }) }
 
-func (p *Pool) resume() {
-	if !p.paused {
-		return
-	}
-	p.paused = false
-	p.wakeWorkers()
-	p.wakeAll(&p.lenders)
-	for w := range p.noRoom.All() {
-		if w.req.policy == CallerRuns {
-			p.unblock(w)
-		}
-	}
+func (l *lifetime) resumeLocked() {
+	l.paused = false
+	l.resumed.notifyAllLocked()
+	l.pool.unblockAllLocked(&l.pool.blocked.untilResume.submitters)
 }
 
 // Shutdown refuses new tasks, those of blocked submitters too, and lets the
 // accepted ones finish. It does not wait. Running tasks may still submit nested work.
-func (p *Pool) Shutdown() { p.shutdown(nil) }
+func (p *Pool) Shutdown() { p.whileLocked(func() { p.life.advanceLocked(ctl.Shutdown) }) }
 
-// shutdown is Shutdown that also drops the tasks that unwanted, if not nil, picks under both locks.
-func (p *Pool) shutdown(unwanted func() []*task) {
-	var tasks []*task
-	p.lock()
-	if p.advanceTo(ctl.Shutdown) && unwanted != nil {
-		tasks = unwanted()
-	}
-	for _, t := range tasks {
-		p.withdraw(t)
-		p.doom(t, errStopped)
-	}
-	p.unlock()
-	p.concludeAll(tasks)
-}
-
-// advanceTo moves to Shutdown or Stop, and reports whether that was a change. It needs both locks.
-func (p *Pool) advanceTo(s ctl.State) bool {
+// advanceLocked moves to Shutdown or Stop, and reports whether that was a change.
+func (l *lifetime) advanceLocked(s ctl.State) bool {
+	p := l.pool
 	if !p.ctl.Advance(s) {
 		return false
 	}
-	for !p.blocked.Empty() {
-		p.unblock(p.blocked.Front())
-	}
-	p.resume()
-	p.endStream()
+	p.unblockAllLocked(&p.blocked.all)
+	l.resumeLocked()
 	return true
 }
 
 // ShutdownNow refuses new tasks, cancels the contexts of the running ones with
-// the cause [ErrShutdown], and hands back those that have not started: the queue
-// in run order, then each line in its order. Those count as dropped, and their
-// futures have resolved; [Task.Run] can still run them. It does not wait.
+// the cause [ErrShutdown], and hands back those that are waiting: the queue in run
+// order, then the held tasks, each line in its order. Their futures have resolved
+// with ErrShutdown; [Task.Run] can still run them. It does not wait.
 func (p *Pool) ShutdownNow() []Task { return p.stopNow(true) }
 
 func (p *Pool) stopNow(handBack bool) (handles []Task) {
-	var tasks []*task
-	take := func(t *task) {
-		p.doom(t, errStopped)
-		tasks = append(tasks, t)
-		if t.handedBack = handBack; handBack {
-			handles = append(handles, t.handle())
+	p.whileLocked(func() {
+		l := &p.life
+		l.advanceLocked(ctl.Stop)
+		for _, t := range l.guests.Values() {
+			p.interruptLocked(t, taskctx.ByShutdown)
 		}
-	}
-	p.lock()
-	p.advanceTo(ctl.Stop)
-	p.src.hasten()
-	for e, ok := p.src.pop(); ok; e, ok = p.src.pop() {
-		p.dequeued++
-		take(p.recordOf(e))
-	}
-	for !p.lines.Empty() {
-		t := p.lines.Front().waiting.Front()
-		p.leaveLine(t)
-		take(t)
-	}
-	var interrupts []func()
-	for t := range p.guests.All() {
-		interrupts = append(interrupts, t.interrupter(byShutdown))
-	}
-	for w := range p.workers.All() {
-		interrupts = append(interrupts, w.job.Ref.interrupter(byShutdown))
-	}
-	p.unlock()
-
-	for _, interrupt := range interrupts {
-		interrupt()
-	}
-	p.cancel(ErrShutdown)
-	p.concludeAll(tasks)
+		for w := range p.workers.all.All() {
+			p.interruptLocked(w.job.Ref, taskctx.ByShutdown)
+		}
+		p.choresLocked().addQuick(func(*chores) { l.cancel(ErrShutdown) })
+		take := func(t *task) {
+			if handBack {
+				t.state.Or(flagHandedBack)
+				handles = append(handles, t.handle())
+			}
+			p.abandonLocked(t, errStopped)
+		}
+		p.queue.drainLocked(take)
+		p.held.drainLocked(take)
+	})
 	return handles
 }
 
-// Close is [Pool.Shutdown], and then waits for termination. It always returns
-// nil. A task or a callback must not call it: it would wait for itself.
-func (p *Pool) Close() error {
-	p.Shutdown()
-	return p.AwaitTermination(context.Background())
-}
+// Close is [Pool.Shutdown], and then waits for termination. For a pool from a
+// constructor it returns nil. A task or a callback must not call it: it would wait for itself.
+func (p *Pool) Close() error { return p.Stop(context.Background()) }
 
 // Stop is [Pool.Close] until ctx ends. Then it drops the queue with
 // [ErrShutdown], cancels the running tasks' contexts, and returns ctx's error
@@ -132,8 +146,8 @@ func (p *Pool) Close() error {
 func (p *Pool) Stop(ctx context.Context) error { return p.stop(ctx, p.Shutdown) }
 
 func (p *Pool) stop(ctx context.Context, shutdown func()) error {
-	if ctx == nil {
-		return errNilContext
+	if err := p.checkWait(ctx); err != nil {
+		return err
 	}
 	shutdown()
 	err := p.AwaitTermination(ctx)
@@ -143,14 +157,24 @@ func (p *Pool) stop(ctx context.Context, shutdown func()) error {
 	return err
 }
 
+func (p *Pool) checkWait(ctx context.Context) error {
+	switch {
+	case p.base() == nil:
+		return errNilExecutor
+	case ctx == nil:
+		return errNilContext
+	}
+	return nil
+}
+
 // AwaitTermination waits until the pool has terminated, or returns ctx's error.
 // Terminated means that no task or hook is running and every future has resolved.
 func (p *Pool) AwaitTermination(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
+	if err := p.checkWait(ctx); err != nil {
+		return err
 	}
 	select {
-	case <-p.terminated:
+	case <-p.life.terminated:
 	case <-ctx.Done():
 		if p.State() != StateTerminated {
 			return ctx.Err()
@@ -159,57 +183,47 @@ func (p *Pool) AwaitTermination(ctx context.Context) error {
 	return nil
 }
 
-// AwaitIdle waits for a moment at which no task is queued or running, or returns
-// ctx's error. The pool stays open.
+// AwaitIdle waits for a moment at which no task is queued, held or running, or
+// returns ctx's error. The pool stays open.
 func (p *Pool) AwaitIdle(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
+	if err := p.checkWait(ctx); err != nil {
+		return err
 	}
-	w := p.getWaiter()
+	done := ctx.Done()
 	p.lock()
-	w.join(&p.idlers)
-	p.unlock()
-	if p.doze(w, ctx.Done(), forever) {
+	if p.sleepAndUnlock(&p.life.idlers, done) {
 		return nil
 	}
 	return ctx.Err()
 }
 
-// pending returns the number of accepted tasks that have not finished. It needs both locks.
-func (p *Pool) pending() int {
-	n := p.accepted
-	for _, ended := range p.ended {
-		n -= ended
-	}
-	return int(n)
-}
-
-// windDown is the part of settle for an empty source.
-func (p *Pool) windDown() {
+// windDownLocked is the part of reconciling for an empty queue.
+func (l *lifetime) windDownLocked() {
+	p := l.pool
 	if p.ctl.Load().State() != ctl.Running {
-		p.wakeWorkers() // to retire
+		p.workers.wakeAllLocked() // to retire
 	}
-	if p.pending() > 0 || p.series > 0 {
+	if p.queuedLocked()+p.counts.active+l.unresolved > 0 {
 		return
 	}
-	p.wakeAll(&p.idlers)
-	if p.holds == 0 && p.ctl.Tidy() {
-		p.later = append(p.later, p.terminate)
+	p.wakeAllLocked(&l.idlers)
+	if l.holds == 0 && p.ctl.Tidy() {
+		p.alarms.stopAllLocked()
+		p.choresLocked().addCallback(l.terminate)
 	}
 }
 
-func (p *Pool) terminate() {
+// terminate needs no lock.
+func (l *lifetime) terminate(*chores) {
+	p := l.pool
 	defer func() {
-		p.cancel(ErrShutdown)
+		l.cancel(ErrShutdown)
 		p.ctl.Advance(ctl.Terminated)
-		close(p.terminated)
+		close(l.terminated)
 	}()
-	p.callHooks(nil, func(h *Hooks) { callIfSet(h.Terminated) })
+	defer p.callHooks(nil, func(h *Hooks) { callIfSet(h.Terminated) })
+	p.dropLog.flush()
 }
 
-// dropHold undoes holds++.
-func (p *Pool) dropHold() {
-	p.lock()
-	p.holds--
-	p.unlock()
-}
+// dropHold undoes holds++. It takes the locks itself.
+func (l *lifetime) dropHold() { l.pool.whileLocked(func() { l.holds-- }) }

@@ -18,7 +18,7 @@ const (
 type fixedConfig struct {
 	kind          poolKind
 	name          string
-	queue         *Queue // nil for the constructor's own
+	givenQueue    *Queue // nil for the constructor's own
 	hooks         []*Hooks
 	errorHandler  func(Task, error)
 	growFirst     bool
@@ -31,6 +31,7 @@ type fixedConfig struct {
 type liveConfig struct {
 	core, max     int
 	capacity      int
+	maxQueued     int
 	keepAlive     time.Duration
 	coreTimeout   bool
 	policy        RejectPolicy
@@ -48,7 +49,7 @@ type config struct {
 func newConfig(kind poolKind, core, max, capacity int) config {
 	return config{
 		fixedConfig: fixedConfig{kind: kind},
-		liveConfig:  liveConfig{core: core, max: max, capacity: capacity, keepAlive: time.Minute},
+		liveConfig:  liveConfig{core: core, max: max, capacity: capacity, maxQueued: Unbounded, keepAlive: time.Minute},
 	}
 }
 
@@ -70,6 +71,8 @@ func (c *config) apply(opts []Option) error {
 		return invalid("the queue's capacity is %d; use 0 to Unbounded", c.capacity)
 	case c.capacity == 0 && c.kind == scheduledPool:
 		return invalid("the queue's capacity is 0, so a ScheduledPool could accept nothing; use 1 to Unbounded")
+	case c.maxQueued < 0:
+		return invalid("WithMaxQueued is %d; use 0 to Unbounded", c.maxQueued)
 	case c.keepAlive < 0:
 		return invalid("the keep-alive is %v; use zero or more", c.keepAlive)
 	case c.keepAlive == 0 && c.coreTimeout:
@@ -161,7 +164,7 @@ func WithQueue(q *Queue) Option {
 		case q.kind == lifoQueue && c.kind == singlePool:
 			return invalid("a LIFO queue would break the order of NewSingle; use a FIFO queue, or NewFixed(1)")
 		}
-		if c.queue = q; !c.capacitySet {
+		if c.givenQueue = q; !c.capacitySet {
 			c.capacity = q.capacity
 		}
 		return nil
@@ -171,6 +174,14 @@ func WithQueue(q *Queue) Option {
 // WithQueueCap sets the queue's capacity, from 0 to [Unbounded]. It is live, and shrinking drops nothing.
 func WithQueueCap(n int) Option {
 	return option("WithQueueCap", onBoth|whileRunning, func(c *config) error { c.capacity, c.capacitySet = n, true; return nil })
+}
+
+// WithMaxQueued bounds all of the pool's waiting tasks together: those in the
+// queue, in the line of any key, between attempts, or waiting for a dependency.
+// While there are n or more, a task that would have to wait, or that has [Retry],
+// finds no room. It is [Unbounded] by default. It is live, and shrinking drops nothing.
+func WithMaxQueued(n int) Option {
+	return option("WithMaxQueued", onPool|whileRunning, func(c *config) error { c.maxQueued = n; return nil })
 }
 
 // WithGrowFirst gives a task to a free worker, else to a new worker up to max, and only then to the queue.
@@ -193,7 +204,8 @@ func WithHooks(h Hooks) Option {
 // and callbacks alike, and every other failure or drop that no future, batch or
 // [OnDone] gets and that is not handed back. Where there is no task it gets the
 // zero [Task]. It may be called from several goroutines at once. The default logs
-// to [log/slog.Default], all but [ErrDiscarded].
+// to [log/slog.Default], all but [ErrDiscarded]. It logs a burst of drops in a few
+// lines with their count, and a cancellation or a shutdown as a warning.
 func WithErrorHandler(handler func(Task, error)) Option {
 	return option("WithErrorHandler", onBoth, func(c *config) error {
 		if c.errorHandler = handler; handler == nil {
@@ -218,25 +230,4 @@ func WithDelayedAfterShutdown(run bool) Option {
 // after Shutdown, until they are cancelled or the pool is stopped. By default they end.
 func WithPeriodicAfterShutdown(run bool) Option {
 	return option("WithPeriodicAfterShutdown", onScheduled, func(c *config) error { c.drainPeriodic = run; return nil })
-}
-
-// Resize is Reconfigure(WithWorkers(core, max)).
-func (p *Pool) Resize(core, max int) error { return p.Reconfigure(WithWorkers(core, max)) }
-
-// Reconfigure applies live options, all or none, and they act at once. A higher
-// core or max starts workers for the tasks and submitters that admission would
-// now give them. Under a lower max, the surplus retire as each finishes its task.
-func (p *Pool) Reconfigure(opts ...Option) error {
-	p.lock()
-	defer p.unlock()
-	c := config{fixedConfig: p.fixedConfig, liveConfig: p.liveConfig, running: true}
-	if err := c.apply(opts); err != nil {
-		return err
-	}
-	if c.core < p.core || c.max < p.max || c.keepAlive != p.keepAlive || c.coreTimeout != p.coreTimeout {
-		p.wakeWorkers()
-	}
-	p.liveConfig = c.liveConfig
-	p.floor.Store(int32(max(p.core, 1)))
-	return nil
 }

@@ -2,15 +2,23 @@ package executor
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/executor/executor/internal/ctl"
+	"github.com/executor/executor/internal/fifo"
+	"github.com/executor/executor/internal/probe"
 )
 
 // Unbounded is the capacity of a queue, or the length of a line, that has no limit.
 const Unbounded = math.MaxInt
 
-const defaultCapacity = 1024
+const (
+	defaultCapacity = 1024
+
+	// maxInbox is how many tasks may wait for the next holder of both locks to move them to the source.
+	maxInbox = 1024
+)
 
 // Queue says in what order tasks wait for a worker, and how many may. Pass it
 // to [WithQueue]; it serves one pool. The capacity, from 0 to [Unbounded], is
@@ -50,193 +58,289 @@ func NewCustomQueue(capacity int, order Order) *Queue {
 	return &Queue{kind: customQueue, capacity: capacity, order: order}
 }
 
-// Waiting for tasks.
+// entry is a task as the FIFO holds it: a bare function, or a record.
+type entry = fifo.Item[task]
+
+// workQueue holds the tasks that may start, and knows how many more fit.
 //
-// A worker that finds no task parks on the idle stack. Before that, unless
-// enough are searching, it counts itself as searching, yields once and looks again.
-// A worker that is woken counts as searching from that moment until it has looked.
-// Whoever releases put keeps this true:
-//
-//	if a task may start and a worker is parked, some worker is searching.
-//
-// So a submitter wakes a worker only if none is on its way, and a searcher that
-// takes a task wakes the next if tasks remain. No wake-up can be lost, because a
-// task is added, and a worker stops searching or parks, only under put: either
-// the worker sees the task, or the submitter sees the worker. The top of the
-// stack is woken first, so that under a trickle the rest reach their keep-alive.
-//
-// Two simpler designs are slower. A wake-up for each task, as with sync.Cond,
-// pays a goroutine switch for each task of a burst. One lock for both ends makes
-// submitters and workers take turns at a cache line.
-//
-// Waiting for room.
+// They lie in a FIFO whose two ends have a lock each, or else in a source, which
+// needs both locks. A source may use the FIFO as its inbox, so that submitters
+// still have their fast path. Unless they say otherwise, the methods need both locks.
 //
 // Room is what the capacity and the free workers leave over. Taking a task does
 // not change it, and ending one only adds to it, so a figure computed under both
-// locks stays safe for submitters to spend under put alone: that is credit. A
-// submitter that finds no room joins noRoom, and turns express off, so that each
-// worker comes through settle. There, whoever made room submits the oldest
-// waiter's task for it and then wakes it. No newcomer can get in between, so no
-// waiter starves.
+// locks stays safe for submitters to spend under putMu alone: those are the
+// permits. While a submitter waits for room, fastTake is off, so each worker
+// takes both locks and hands on the room that it has made.
+type workQueue struct {
+	// Guarded by takeMu.
+	fastTake bool // a worker may take its next task from fifo under takeMu alone
+	fastBare bool // likewise, and a bare function needs no more than counting
 
-// lock takes both locks.
-func (p *Pool) lock() {
-	p.mu.Lock()
-	p.put.Lock()
+	fifo fifo.Queue[task] // its front is guarded by takeMu, its back by putMu
+
+	// Guarded by putMu.
+	putMu        sync.Mutex
+	permits      int             // tasks that are sure to find room
+	accepted     uint64          // submits that returned nil
+	unwatched    int             // at most this many tasks in fifo have a context that may need watching
+	maxUnwatched int             // how high the fast path may take unwatched; see cancel.go
+	unwatchedAt  fifo.Mark[task] // no such task lies before it
+
+	pool   *Pool        // immutable
+	source source       // immutable; nil if the order is that of fifo
+	traits sourceTraits // immutable
+
+	_ cacheGap
+
+	// Guarded by takeMu.
+	uncounted int             // queued tasks that take no room, because they were held before
+	victimAt  fifo.Mark[task] // no counted task lies before it
+	room      waitingRoom
 }
 
-// unlock settles the pool and releases both locks.
-func (p *Pool) unlock() {
-	p.settle()
-	p.put.Unlock()
-	p.release()
+func (q *workQueue) init(p *Pool) {
+	q.pool = p
+	q.fifo.Init(func(slot *entry) { slot.Ref.slot = slot })
+	q.source, q.traits = p.newSource()
+	q.room.occupancy = q.lenLocked
 }
 
-// unlockEased is unlock for a caller that, if eased, has done no more than make
-// room. As a rule nobody waits for that, and there is nothing to settle.
-func (p *Pool) unlockEased(eased bool) {
-	if !eased || !p.express || p.streamOver || p.outstaying || !p.idlers.Empty() || !p.staffed() {
-		p.settle()
+// offerFast is step 2 of admission, under putMu alone. It reports false, having
+// changed nothing, if there is more to decide. mayEnd is whether the task's context may end.
+func (q *workQueue) offerFast(p *Pool, e entry, mayEnd bool) bool {
+	if !p.runningAtCore() {
+		return false
 	}
-	p.put.Unlock()
-	p.release()
+	q.putMu.Lock()
+	// Read ctl again: the pool may have shut down, or its last worker retired,
+	// since the reading above. Neither can happen while putMu is held, so the
+	// task is taken back before anyone has seen it.
+	if q.permits <= 0 || !p.runningAtCore() || mayEnd && q.unwatched >= q.maxUnwatched {
+		q.putMu.Unlock()
+		return false
+	}
+	if mayEnd {
+		if q.unwatched++; q.unwatched == 1 {
+			q.unwatchedAt = q.fifo.Back()
+		}
+	}
+	q.permits--
+	q.accepted++
+	if slot := q.fifo.Push(e); e.Ref != nil {
+		e.Ref.slot = slot
+	}
+	w := p.idle.takeIfNoneSearches()
+	q.putMu.Unlock()
+	if w != nil {
+		w.waiter.Signal()
+	}
+	return true
 }
 
-// release unlocks mu, and then does what had to wait for that.
-func (p *Pool) release() {
-	w, later := p.wakeups, p.later
-	if w == nil && later == nil {
-		p.mu.Unlock()
+// runningAtCore reads ctl, and reports whether the pool is running with its core workers, and at least one.
+func (p *Pool) runningAtCore() bool {
+	return p.ctl.Load().RunningWith(int(p.hints.coreWorkers.Load()))
+}
+
+// lockBack takes putMu for the holder of takeMu, and brings the front up to date.
+func (q *workQueue) lockBack() {
+	q.putMu.Lock()
+	q.fifo.Refresh()
+	if q.traits.inbox {
+		q.emptyInboxLocked()
+	}
+}
+
+func (q *workQueue) emptyInboxLocked() {
+	for e, ok := q.fifo.Pop(); ok; e, ok = q.fifo.Pop() {
+		t := q.pool.recordLocked(e)
+		t.slot = nil
+		q.source.push(t, true)
+		if q.unwatched > 0 {
+			q.pool.watcher.deferLocked(t)
+		}
+	}
+	q.unwatched = 0
+}
+
+// takeUnwatchedLocked calls visit for the records that took the fast path and may need watching.
+func (q *workQueue) takeUnwatchedLocked(visit func(*task)) {
+	if q.unwatched == 0 {
 		return
 	}
-	p.wakeups, p.later = nil, nil
-	p.mu.Unlock()
-	for w != nil {
-		next := w.nextWakeup
-		w.nextWakeup = nil
-		w.signal()
-		w = next
-	}
-	if later != nil {
-		each(later, func(fn func()) { fn() })
+	q.unwatched = 0
+	for _, slot := range q.fifo.From(q.unwatchedAt) {
+		if probe.Step(); slot.Ref != nil {
+			visit(slot.Ref)
+		}
 	}
 }
 
-// settle draws the consequences of whatever changed under both locks, so that
-// nothing else has to: it admits waiting submitters, starts and wakes workers,
-// renews what the fast paths go by, and notices idleness and termination.
-func (p *Pool) settle() {
-	if !p.noRoom.Empty() {
-		p.admitWaiting()
-	}
-	if p.streamOver {
-		p.endStream()
-	}
-	p.stream.count()
-	queued := p.queued()
-	if queued > 0 {
-		if p.ctl.Load().Workers() < p.max {
-			p.addWorkers(queued)
-		}
-		if p.searching == 0 && !p.idle.Empty() && !p.paused {
-			if w := p.src.summon(p.idle.Back()); w != nil {
-				p.wakeWorker(w)
-			}
-		}
-	}
-	if p.outstaying && p.dropping == 0 && p.src.demand(queued) < p.free() {
-		p.outstaying = false
-		p.wakeWorkers()
-	}
-	c := p.ctl.Load()
-	if p.direct || p.kind == scheduledPool {
-		p.express = !p.paused && p.noRoom.Empty() && c.Workers() <= p.max
-	}
+// renewFastPathsLocked sets what submitters and workers go by while they hold one lock.
+func (q *workQueue) renewFastPathsLocked(queued int) {
+	p := q.pool
+	workers, paused := p.ctl.Load().Workers(), p.life.paused
+	fast := q.source == nil && !paused && workers <= p.max &&
+		(p.blocked.len == 0 || q.room.empty() && p.held.totalRoom.empty())
+	q.fastTake, q.fastBare = fast, fast && p.workers.observer == nil
+
 	switch {
-	case !p.direct, p.paused: // while paused, the fast path would wake workers in vain
-		p.credit = 0
-	case p.growFirst && c.Workers() < p.max:
-		p.credit = p.free() - queued
+	case paused, q.source != nil && !q.traits.inbox: // while paused, the fast path would wake workers in vain
+		q.permits = 0
+	case p.growFirst && workers < p.max:
+		q.permits = p.workers.freeLocked() - queued
+	case q.traits.inbox:
+		q.permits = min(q.roomLocked(), maxInbox)
 	default:
-		p.credit = p.room()
+		q.permits = q.roomLocked()
 	}
-	if queued == 0 && (c.State() != ctl.Running || !p.idlers.Empty()) {
-		p.windDown()
+	q.unwatched = min(q.unwatched, queued)
+}
+
+func (q *workQueue) lenLocked() int {
+	if q.source != nil {
+		return q.source.len()
+	}
+	return q.fifo.Len()
+}
+
+// backlogLocked returns the number of queued tasks that take room, less the free workers that are left for them.
+func (q *workQueue) backlogLocked() int {
+	counted := q.lenLocked() - q.uncounted
+	if q.traits.delays {
+		return counted // a free worker makes no room for a task that is not due
+	}
+	return counted - max(0, q.pool.workers.freeLocked()-q.uncounted)
+}
+
+// roomLocked returns how many more tasks the queue takes.
+func (q *workQueue) roomLocked() int {
+	p := q.pool
+	room := Unbounded
+	if backlog := q.backlogLocked(); backlog >= 0 || p.capacity-backlog > 0 { // else it overflows
+		room = p.capacity - backlog
+	}
+	if p.maxQueued != Unbounded {
+		room = min(room, p.held.roomInQueueLocked())
+	}
+	return room
+}
+
+// growthMakesRoomLocked reports whether a new worker would make room for a task that has none.
+func (q *workQueue) growthMakesRoomLocked() bool {
+	p := q.pool
+	return !q.traits.delays && (!p.life.paused || !p.held.totalFullLocked())
+}
+
+// delayLocked returns how long to wait before asking again whether t is due: 0 if it is.
+func (q *workQueue) delayLocked(t *task) time.Duration {
+	if !q.traits.delays {
+		return 0
+	}
+	return q.source.delay(t)
+}
+
+// pushLocked adds an accepted task. Only a counted task takes room.
+func (q *workQueue) pushLocked(e entry, counted bool) {
+	t := e.Ref
+	if !counted {
+		t.linksLocked().uncounted = true
+		q.uncounted++
+	}
+	if q.source != nil {
+		q.source.push(t, counted)
+	} else if slot := q.fifo.Push(e); t != nil {
+		t.slot = slot
+	}
+	t.movedLocked()
+}
+
+// popFastLocked removes the next task that the front can see. It needs fastTake, and takeMu alone.
+func (q *workQueue) popFastLocked() (e entry, ok bool) {
+	if e, ok = q.fifo.Pop(); ok {
+		q.leftLocked(e.Ref)
+	}
+	return e, ok
+}
+
+// popLocked removes the next task, if one is due. If there is a reason, the task is to be dropped and not run.
+func (q *workQueue) popLocked() (e entry, reason *notRunError, ok bool) {
+	if q.source == nil {
+		q.fifo.Refresh()
+		e, ok = q.fifo.Pop()
+	} else {
+		e.Ref, reason = q.source.pop()
+		ok = e.Ref != nil
+	}
+	if ok {
+		q.leftLocked(e.Ref)
+		q.room.countStart()
+	}
+	return e, reason, ok
+}
+
+// leftLocked forgets a task that has left the FIFO or the source. t is nil for a bare function.
+func (q *workQueue) leftLocked(t *task) {
+	if t == nil {
+		return
+	}
+	if t.slot = nil; t.isUncounted() {
+		t.links.uncounted = false
+		q.uncounted--
 	}
 }
 
-// admitWaiting gives what room there is to the submitters that wait for it.
-func (p *Pool) admitWaiting() {
-	for !p.noRoom.Empty() {
-		w := p.noRoom.Front()
-		if w.req.refusal(p) != nil {
-			p.unblock(w) // it will find out for itself
-			continue
+// removeLocked takes out a task that is queued.
+func (q *workQueue) removeLocked(t *task) {
+	if q.source != nil {
+		q.source.remove(t)
+	} else {
+		q.fifo.Remove(t.slot)
+	}
+	q.leftLocked(t)
+}
+
+// replaceLocked puts t in the place of old, which is queued.
+func (q *workQueue) replaceLocked(old, t *task) {
+	if old.isUncounted() {
+		t.linksLocked().uncounted = true
+		q.uncounted++
+	}
+	if q.source != nil {
+		q.source.replace(old, t)
+	} else {
+		t.slot, old.slot.Ref = old.slot, t
+	}
+	q.leftLocked(old)
+	t.movedLocked()
+}
+
+// evictLocked removes the task that DiscardOldest drops for newcomer. It returns nil if that is newcomer itself.
+func (q *workQueue) evictLocked(newcomer *task) (victim *task) {
+	if q.backlogLocked() <= 0 {
+		return nil // what the free workers are about to take is not waiting, however slowly they wake
+	}
+	if q.source != nil {
+		return q.source.evict(newcomer)
+	}
+	for at, slot := range q.fifo.From(q.victimAt) {
+		if probe.Step(); !slot.Ref.isUncounted() {
+			victim, q.victimAt = q.pool.recordLocked(*slot), at
+			q.fifo.Remove(slot)
+			break
 		}
-		switch gate := p.offer(&w.req); gate {
-		case nil:
-			p.unblock(w)
-		case &p.noRoom:
-			return
-		default: // its line filled up meanwhile
-			w.leave()
-			w.join(gate)
-		}
 	}
+	q.leftLocked(victim)
+	return victim
 }
 
-// block waits at gate until r is accepted on its behalf, or there is reason to
-// try again. It is called with both locks, and releases them.
-func (p *Pool) block(r *request, gate *waitList) {
-	var batchDone <-chan struct{}
-	if r.batch != nil {
-		batchDone = r.batch.watch.done
-		p.nudge(&r.batch.waiters)
+// drainLocked removes every task, in the order in which they would have run.
+func (q *workQueue) drainLocked(take func(*task)) {
+	if q.source != nil {
+		q.source.makeAllDue()
 	}
-	patience := r.patience(p)
-	w := p.getWaiter()
-	w.req = *r
-	w.join(gate)
-	p.blocked.Push(&w.also, w)
-	p.numBlocked++
-	p.unlock()
-	if !w.sleep(r.done, batchDone, patience) {
-		p.lock()
-		if w.waiting() {
-			p.unblock(w)
-		}
-		p.unlock()
-		w.sleep(nil, nil, forever)
+	for e, _, ok := q.popLocked(); ok; e, _, ok = q.popLocked() {
+		take(q.pool.recordLocked(e))
 	}
-	*r, w.req = w.req, request{}
-	p.putWaiter(w)
-}
-
-// unblock wakes a submitter that waits for room. It needs mu.
-func (p *Pool) unblock(w *waiter) {
-	p.blocked.Remove(&w.also)
-	p.numBlocked--
-	p.wake(w)
-}
-
-// queued returns the number of tasks in the source. It needs both locks.
-func (p *Pool) queued() int { return p.enqueued - p.dequeued }
-
-// free returns the number of workers that hold no task and are not about to retire.
-func (p *Pool) free() int { return max(0, min(p.ctl.Load().Workers(), p.max)-p.busy) }
-
-// room returns how many more tasks the queue takes. It needs both locks.
-func (p *Pool) room() int {
-	room := p.capacity - (p.queued() - p.exempt)
-	if p.kind == scheduledPool {
-		return room // a free worker makes no room for a task that is not due
-	}
-	spare := max(0, p.free()-p.exempt)
-	return min(room, Unbounded-spare) + spare
-}
-
-// enqueue adds an accepted task to the source. It needs both locks.
-func (p *Pool) enqueue(e entry) {
-	p.enqueued++
-	p.src.push(e)
 }

@@ -1,25 +1,28 @@
 package executor
 
+import "strings"
+
 // RejectPolicy says what happens to a task that finds no room: the queue is
 // full and the pool has its maximum of workers. After shutdown no policy is consulted.
 type RejectPolicy int
 
 const (
 	// Block waits for room, the context's end or shutdown. Waiters are served
-	// in order. A nested submit does not wait: it is accepted beyond the capacity.
+	// in order, and none starves. A nested submit does not wait: it is accepted beyond the capacity.
 	Block RejectPolicy = iota
 	// Abort returns [ErrFull].
 	Abort
 	// CallerRuns runs the task on the submitter's goroutine, with the same hooks,
 	// counters and panic handling. Where that would break an order or a limit (in
-	// a full line, or while the pool is paused) it acts as Block.
+	// a full line, while the pool is paused, or for a task with [Retry] or
+	// [DependsOn]) it acts as Block.
 	CallerRuns
 	// Discard returns nil and drops the new task with [ErrDiscarded].
 	Discard
 	// DiscardOldest drops the oldest queued task with [ErrDiscarded], and queues
 	// the new one. In a priority queue the victim is the oldest of the lowest
 	// priority, the new task included; in a custom order it is the one popped. A
-	// task that has waited its turn in a line takes no room, so it is passed over.
+	// task that was held before it was queued takes no room, so it is passed over.
 	// With nothing queued, the new task is dropped.
 	DiscardOldest
 )
@@ -42,106 +45,142 @@ func (k poolKind) checkPolicy(policy RejectPolicy) error {
 	return nil
 }
 
-// reject is step 4 of admission, for a request that found no room at gate. It
-// is called with both locks. If it decides the submit it releases them;
-// otherwise it holds them again, and admission starts over.
-func (p *Pool) reject(r *request, gate *waitList) (decided bool, err error) {
-	inLine := r.line != nil && gate == &r.line.noRoom
+// ParseRejectPolicy returns the policy with the given name. It ignores case,
+// surrounding space, and a hyphen, underscore or space between words, so
+// "DiscardOldest", "discard-oldest" and " DISCARD_OLDEST " are all the same.
+func ParseRejectPolicy(s string) (RejectPolicy, error) {
+	name := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.TrimSpace(s))
+	for policy := Block; policy <= DiscardOldest; policy++ {
+		if strings.EqualFold(name, policy.String()) {
+			return policy, nil
+		}
+	}
+	return Block, invalid("%q is not a policy; use Block, Abort, CallerRuns, Discard or DiscardOldest", s)
+}
+
+// rejectLocked is step 4 of admission. It is called with both locks. If it decides
+// the submit it releases them; otherwise it holds them again, and admission starts over.
+func (p *Pool) rejectLocked(r *request, lack shortage) (decided bool, err error) {
 	policy := p.policy
-	switch {
+	switch t := r.Ref; {
 	case r.try:
-		policy = Abort
-	case r.batch != nil && !r.seated:
+		return true, p.refuseAndUnlock(r, ErrFull)
+	case lack.room.ignorePolicy:
 		policy = Block
-	case r.chosen:
+	case r.policyKnown:
 		policy = r.policy
-	case r.Ref != nil && r.Ref.x != nil && r.Ref.x.overrides:
-		policy = r.Ref.x.onFull
-	case r.batch != nil:
+	case t != nil && t.x != nil && t.x.hasOnFull:
+		policy = t.x.onFull
+	case r.scope != nil:
 		policy = Block
 	case p.rejectHandler != nil:
-		p.consult(r)
+		p.askRejectHandlerLocked(r)
 		return false, nil
 	}
 	switch {
 	case policy == Abort:
-		return true, p.refuse(r, ErrFull)
-	case policy == Discard, policy == DiscardOldest:
-		p.discard(r, policy == DiscardOldest, inLine)
-		return true, nil
-	case policy == CallerRuns && !inLine && !p.paused:
-		t := r.record(p)
-		p.accept(r)
-		r.line.giveSlot(t)
-		p.startGuest(t, nil)
+		if !p.displaceLocked(r, lack) {
+			return true, p.refuseAndUnlock(r, ErrFull)
+		}
 		p.unlock()
-		p.conclude(t)
-		return true, nil
-	case !r.probed && r.ctx != nil:
-		p.probe(r)
-	case r.nested:
+	case policy == Discard, policy == DiscardOldest:
+		p.discardLocked(r, lack, policy == DiscardOldest)
+		p.unlock()
+	case policy == CallerRuns && !p.life.paused && r.mayRunOnCaller(p, lack):
+		t := r.recordLocked(p)
+		p.acceptLocked(r)
+		p.passGatesLocked(t)
+		claimed := p.claimAsGuestLocked(t)
+		p.runAndFinish(t, claimed, p.release())
+	case !r.parentKnown && r.ctx != nil:
+		r.findParentLocked(p)
+		return false, nil
+	case r.parent != nil:
 		r.overflow = true
+		return false, nil
 	default:
-		if r.batch == nil || r.seated {
-			r.policy, r.chosen = policy, true
+		if !lack.room.ignorePolicy {
+			r.policy, r.policyKnown = policy, true
 		}
-		p.block(r, gate)
-		if r.accepted {
-			return true, nil
+		if p.blockAndUnlock(r, lack); !r.accepted {
+			p.lock()
+			return false, nil
 		}
-		p.lock()
 	}
-	return false, nil
+	return true, nil
 }
 
-// consult asks the reject handler for r's policy. It releases both locks meanwhile.
-func (p *Pool) consult(r *request) {
-	handler, t := p.rejectHandler, r.record(p)
-	r.policy, r.chosen = Abort, true
-	p.holds++
-	p.unlock()
+// mayRunOnCaller reports whether CallerRuns would break no order or limit.
+func (r *request) mayRunOnCaller(p *Pool, lack shortage) bool {
+	return lack.room == &p.queue.room && (r.Ref == nil || r.Ref.x == nil || !r.Ref.x.needsPool)
+}
+
+// askRejectHandlerLocked asks the reject handler for r's policy. It releases both locks meanwhile.
+func (p *Pool) askRejectHandlerLocked(r *request) {
+	handler, t := p.rejectHandler, r.recordLocked(p)
+	r.policy, r.policyKnown = Abort, true
+	p.life.holds++
 	returned := false
 	defer func() {
 		p.lock()
-		p.holds--
+		p.life.holds--
 		if !returned { // Goexit: the submit ends here
-			_ = p.refuse(r, ErrFull)
+			_ = p.refuseAndUnlock(r, ErrFull)
 		}
 	}()
+	p.unlock()
 	p.guard(t, func() {
 		policy := handler(t.handle())
 		if err := p.kind.checkPolicy(policy); err != nil {
-			p.alert(t, err)
+			p.alertError(t, err)
 			return
 		}
 		r.policy = policy
 	})
+	r.inspect(p)
 	returned = true
 }
 
-// discard accepts r's task and drops either it or an older one. It is called
-// with both locks, and releases them.
-func (p *Pool) discard(r *request, oldest, inLine bool) {
-	t := r.record(p)
-	if oldest && inLine {
-		if victim := r.line.waiting.Front(); victim != nil {
-			p.holdInLine(r) // first, or a blocked submitter would get the victim's place
-			p.drop(victim, errDiscarded)
-			return
+// discardLocked accepts r's task, and drops either it or an older one.
+func (p *Pool) discardLocked(r *request, lack shortage, oldest bool) {
+	t := r.recordLocked(p)
+	var victim *task
+	switch {
+	case !oldest:
+	case lack.gate != nil:
+		if victim = lack.gate.evictLocked(); victim != nil {
+			p.withdrawLocked(victim)
 		}
+	case lack.room == &p.queue.room, lack.room == &p.held.totalRoom:
+		victim = p.queue.evictLocked(t)
 	}
-	p.accept(r)
-	// What the free workers are about to take is not waiting, however slowly they wake.
-	if oldest && !inLine && p.queued()-p.exempt > max(0, p.free()-p.exempt) {
-		if e, ok := p.src.evict(t); ok {
-			p.dequeued++
-			r.line.giveSlot(t)
-			p.track(r)
-			p.enqueue(r.entry)
-			t = p.recordOf(e)
-		}
+	if victim == nil {
+		p.acceptLocked(r)
+		p.abandonLocked(t, errDiscarded)
+		return
 	}
-	p.doom(t, errDiscarded)
-	p.unlock()
-	p.conclude(t)
+	p.acceptInPlaceOfLocked(r, victim, errDiscarded)
+}
+
+// displaceLocked accepts r's task in place of one that the source gives up, if it gives one up.
+func (p *Pool) displaceLocked(r *request, lack shortage) bool {
+	q := &p.queue
+	if lack.room != &q.room || q.source == nil || q.backlogLocked() <= 0 {
+		return false
+	}
+	victim, reason := q.source.displace()
+	if victim != nil {
+		p.acceptInPlaceOfLocked(r, victim, reason)
+	}
+	return victim != nil
+}
+
+// acceptInPlaceOfLocked drops victim, which has been withdrawn, and gives its room to r's task.
+func (p *Pool) acceptInPlaceOfLocked(r *request, victim *task, reason *notRunError) {
+	p.acceptLocked(r)
+	if p.passGatesLocked(r.Ref) {
+		p.queue.pushLocked(r.entry, true)
+	}
+	p.beginWaitLocked(r)
+	p.abandonLocked(victim, reason)
 }

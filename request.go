@@ -3,7 +3,13 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
+
+	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/taskctx"
 )
 
 // request is one submit on its way through admission. It belongs to the
@@ -11,45 +17,83 @@ import (
 type request struct {
 	entry
 	ctx   context.Context // the caller's; nil for Execute
-	done  <-chan struct{} // ctx.Done()
-	batch *batch
-	line  *line // referenced until the submit is refused or the task ends
+	scope *submitScope    // nil for most
 
-	policy   RejectPolicy // what to do when there is no room, if chosen is set
-	chosen   bool
-	try      bool // TryExecute
-	probed   bool // nested is known
-	nested   bool
-	overflow bool // it would have waited, and is nested or holds up a nested wait: accept it beyond the bounds
-	seated   bool // counted among its batch's tasks in flight
-	accepted bool
+	// What the contexts have said. Their methods are user code, so they are asked with no lock held.
+	ctxErr          error           // the error of one that has ended
+	done, scopeDone <-chan struct{} // nil until the submitter is about to wait
+	signal          taskctx.Signal  // of the task's own context, if signalKnown
+	parent          *runContext     // the running task that makes this a nested submit, if parentKnown
+	signalKnown     bool
+	parentKnown     bool
+
+	policy      RejectPolicy // what to do when there is no room, if policyKnown
+	policyKnown bool
+	try         bool         // TryExecute
+	repeats     bool         // the task is the first of a series
+	overflow    bool         // it would have waited, and is nested or holds up a nested wait: accept it beyond the bounds
+	firstIn     *waitingRoom // the room on whose behalf it is being offered
+	accepted    bool
 }
 
-// errContextEnded stands for a context's error while a lock is held: Err is user code.
+// submitScope is what several submits have in common: a second context that can
+// refuse them, and a way to find those that wait for room. They wait whatever the pool's policy.
+type submitScope struct {
+	ctx       context.Context          // immutable
+	closed    error                    // immutable: the refusal once isClosed is set
+	isClosed  atomic.Bool              // set under takeMu
+	blocked   list.List[blockedSubmit] // guarded by takeMu
+	followers followerList             // guarded by takeMu: told when a submitter blocks
+}
+
+func (s *submitScope) blockedLocked(b *blockedSubmit) {
+	s.blocked.Push(&b.inScope, b)
+	s.followers.notifyAllLocked()
+}
+
+// errContextEnded stands for a context's error while a lock is held.
 var errContextEnded = errors.New("executor: context ended")
 
 func isInvalid(err error) bool { return errors.Is(err, ErrInvalid) }
 
-// closed reports whether a context's Done channel, which may be nil, is closed.
-func closed(done <-chan struct{}) bool { return done != nil && poll(done) }
-
-func poll(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
+// inspect asks the contexts what admission is likely to need.
+func (r *request) inspect(p *Pool) {
+	if r.ctx == nil {
+		return
+	}
+	if r.ctxErr = r.ctx.Err(); r.ctxErr == nil && r.scope != nil {
+		r.ctxErr = r.scope.ctx.Err()
+	}
+	if r.ctxErr == nil && r.Ref.mayEnd() && p.hints.watching.Load() {
+		r.signal, r.signalKnown = taskctx.SignalOf(r.Ref.context()), true
 	}
 }
 
-// refusal returns why r can no longer be accepted, whatever the pool's state. It needs mu.
-func (r *request) refusal(p *Pool) error {
+// findParentLocked finds out whether r is nested, and what it needs to wait. It releases both locks meanwhile.
+func (r *request) findParentLocked(p *Pool) {
+	if r.parentKnown = true; r.ctx == nil {
+		return
+	}
+	p.unlock()
+	if r.parent = p.parentTask(r.ctx); r.parent == nil {
+		if r.done = r.ctx.Done(); r.scope != nil {
+			r.scopeDone = r.scope.ctx.Done()
+		}
+	}
+	if !r.signalKnown {
+		r.signal, r.signalKnown = taskctx.SignalOf(r.Ref.context()), true
+	}
+	p.lock()
+}
+
+// refusalLocked returns why r can no longer be accepted, whatever the pool's state.
+func (r *request) refusalLocked(p *Pool) error {
 	switch {
-	case r.batch != nil && r.batch.over:
-		return errGroupOver
-	case closed(r.done), r.batch != nil && closed(r.batch.watch.done):
+	case r.scope != nil && r.scope.isClosed.Load():
+		return r.scope.closed
+	case r.ctxErr != nil, taskctx.Closed(r.done), taskctx.Closed(r.scopeDone):
 		return errContextEnded
-	case r.Ref != nil && r.Ref.limitsWait() && r.patience(p) <= 0:
+	case r.Ref.limitsWait() && r.patience(p) <= 0:
 		return errWaitedTooLong
 	}
 	return nil
@@ -57,34 +101,37 @@ func (r *request) refusal(p *Pool) error {
 
 // patience returns how much longer r may wait for room.
 func (r *request) patience(p *Pool) time.Duration {
-	if r.Ref == nil || !r.Ref.limitsWait() {
-		return forever
+	if !r.Ref.limitsWait() {
+		return park.Forever
 	}
-	return r.Ref.waitLeft(p.now())
+	return r.Ref.waitDeadline() - p.now()
 }
 
-func (r *request) contextErr() error {
-	if closed(r.done) {
-		return r.ctx.Err()
+// contextErr returns the error that errContextEnded stands for.
+func (r *request) contextErr(shutDown bool) error {
+	err := r.ctxErr
+	if err == nil && taskctx.Closed(r.done) {
+		err = r.ctx.Err()
+	} else if err == nil {
+		err = r.scope.ctx.Err()
 	}
-	return r.batch.ctx.Err()
+	if shutDown {
+		return fmt.Errorf("%w: %w", ErrShutdown, err)
+	}
+	return err
 }
 
-// probe finds out whether r is nested. It releases both locks meanwhile.
-func (p *Pool) probe(r *request) {
-	p.unlock()
-	r.probed, r.nested = true, r.ctx != nil && p.hostOf(r.ctx) != nil
-	p.lock()
+// dueAtOnceLocked reports whether r's task is to run once, and now.
+func (r *request) dueAtOnceLocked(p *Pool) bool { return !r.repeats && p.queue.delayLocked(r.Ref) == 0 }
+
+// mayExceed reports whether r is accepted though it lacks the room that w is for.
+func (r *request) mayExceed(w *waitingRoom) bool {
+	return r.overflow || r.firstIn == w && w.patience < 0
 }
 
-// needsWatch reports whether the end of the caller's context drops the task.
-func (r *request) needsWatch() bool { return r.done != nil && !r.Ref.detached() }
-
-// record returns r's task, and gives it a record first if it is a bare function. It needs mu.
-func (r *request) record(p *Pool) *task {
-	if r.Ref == nil {
-		r.entry = entry{Ref: p.newRecord(r.Func)}
-	}
+// recordLocked returns r's task, and gives it a record first if it is a bare function.
+func (r *request) recordLocked(p *Pool) *task {
+	r.entry = entry{Ref: p.recordLocked(r.entry)}
 	return r.Ref
 }
 
@@ -113,33 +160,42 @@ func bareRequest(p *Pool, fn func(), try bool) (request, error) {
 	case len(p.hooks) == 0:
 		return request{entry: entry{Func: fn}, try: try}, nil
 	}
-	return request{entry: entry{Ref: p.newRecord(fn)}, try: try}, nil
+	return request{entry: entry{Ref: p.newHookedRecord(fn)}, try: try}, nil
 }
 
 func execute(e Executor, fn func(), try bool) error {
 	r, err := bareRequest(e.base(), fn, try)
-	if err != nil {
+	if err != nil || r.Ref != nil && offerRecordFast(e, r.Ref) {
 		return err
 	}
 	return e.submit(r)
 }
 
 func executeContext(ctx context.Context, e Executor, fn func(context.Context) error, opts []TaskOption) error {
-	return submitTask(ctx, e, &task{body: errorBody(fn)}, opts)
+	return submitTask(ctx, e, newPlainTask(fn), opts)
 }
 
 func submitFunc(ctx context.Context, e Executor, fn func(context.Context) error, opts []TaskOption) (*Future[struct{}], error) {
 	f := new(Future[struct{}])
-	f.t.body, f.t.awaited = errorBody(fn), true
-	if err := submitTask(ctx, e, &f.t, opts); err != nil {
+	if err := submitTask(ctx, e, newErrorTask(&f.f, fn), opts); err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
+// submitTask submits a task whose owner is set, or nil for want of a function.
 func submitTask(ctx context.Context, e Executor, t *task, opts []TaskOption) error {
-	if err := t.prepare(ctx, baseOf(e), opts, oneShot); err != nil {
+	if err := t.prepare(ctx, e, opts, nil); err != nil {
 		return err
 	}
-	return e.submit(request{entry: entry{Ref: t}, ctx: ctx, done: ctx.Done()})
+	if ctx.Err() == nil && offerRecordFast(e, t) {
+		return nil
+	}
+	return e.submit(request{entry: entry{Ref: t}, ctx: ctx})
+}
+
+// offerRecordFast tries the fast way in, if e is a Pool and nothing about t needs takeMu.
+func offerRecordFast(e Executor, t *task) bool {
+	p, ok := e.(*Pool)
+	return ok && (t.x == nil || t.x.plain()) && p.queue.offerFast(p, entry{Ref: t}, t.mayEnd())
 }

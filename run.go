@@ -2,178 +2,311 @@ package executor
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
+	"errors"
+	"sync/atomic"
 	"time"
+
+	"github.com/executor/executor/internal/guard"
+	"github.com/executor/executor/internal/taskctx"
 )
 
-// start is the moment at which an accepted task, already out of the source,
-// stops waiting. If its context or its MaxWait has run out unnoticed it is
-// doomed instead. Either way the caller now owns it, and owes it perform and
-// finish. If start reports true, the caller must also give it a context. It needs mu.
-func (p *Pool) start(t *task) bool {
-	switch {
-	case t.watch != nil && closed(t.watch.done) && !t.detached():
-		p.doom(t, nil)
-		return false
-	case t.limitsWait() && t.waitLeft(p.now()) < 0:
-		p.doom(t, errWaitedOut)
-		return false
+// How a task ends.
+//
+// Under takeMu, a waiting task is either claimed or marked as dropped, which puts
+// one goroutine in charge of it. With no lock, that goroutine runs it if it was
+// claimed, and reports the result to the callbacks. Under takeMu again,
+// finishLocked counts the task, frees what it held and tells its owner. Until
+// then the pool is neither idle nor terminated.
+
+type outcome uint8
+
+const (
+	discarded outcome = iota
+	canceled
+	panicked
+	failed
+	succeeded
+	outcomes // how many there are
+)
+
+// result is how a run or a wait has ended.
+type result struct {
+	err         error
+	took        time.Duration // if timed: the length of the run, less its nested waits
+	outcome     outcome
+	ran         bool // the hooks and the body were called just now
+	timed       bool // set took
+	again       bool // a gate wants the task run again, so nobody hears of this run but the hooks
+	interrupted bool // the error comes from the task's being stopped from outside
+	quiet       bool // the default error handler need not log it
+}
+
+// place is where tasks run: a worker, or for one task a caller or a lent worker.
+type place struct {
+	pool        *Pool // immutable
+	task        *task // guarded by takeMu: the one that runs here, while it does
+	locals      localValues
+	nestedWaits atomic.Int64 // nanoseconds that the present task has spent in them
+	timed       atomic.Bool  // anybody wants to know that
+	guest       bool         // immutable: it is not a worker's own
+	beyond      *runContext  // for a guest: see parentTask; set before the task runs
+}
+
+func (at *place) beginTiming() {
+	if !at.timed.Load() || at.nestedWaits.Load() != 0 {
+		at.timed.Store(true)
+		at.nestedWaits.Store(0)
 	}
-	p.endWait(t)
-	t.stage = started
-	p.active++
-	return !t.recycled
 }
 
-// enter makes c the context of t, which runs in f. It needs mu.
-func (c *runContext) enter(t *task, f *frame) {
-	c.pool, c.frame, f.task, t.run = t.pool, f, t, c
-}
-
-// startGuest is start for a task on a caller or, if lender is not nil, on its worker.
-func (p *Pool) startGuest(t *task, lender *runContext) {
-	if p.start(t) {
-		f := &frame{lender: lender}
-		if lender != nil {
-			f.worker = lender.frame.worker
-		}
-		new(runContext).enter(t, f)
-		p.guests.Push(&f.node, t)
+// claimLocked is the moment at which a task, already out of the queue, stops
+// waiting. The caller owes it run, with the returned result, and endRunLocked.
+// If there is a reason, or its MaxWait has run out unnoticed, run only drops it.
+func (p *Pool) claimLocked(t *task, at *place, reason *notRunError) (r result) {
+	if reason == nil && t.limitsWait() && t.waitDeadline() < p.now() {
+		reason = errWaitedOut
 	}
+	if t.links != nil || t.x != nil || t.watch.in != nil {
+		p.endWaitLocked(t, reason == nil)
+	}
+	p.counts.active++
+	if reason != nil {
+		t.markDropped()
+		return dropResult(reason)
+	}
+	t.markClaimed()
+	if !t.isReusable() {
+		t.runContext().Data, at.task = at, t
+	}
+	return result{}
 }
 
-// perform does the part of a started or doomed task that is user code: the body
-// and the callbacks. If one of them calls Goexit, it still does the rest.
-func (p *Pool) perform(t *task) {
-	if t.stage == doomed {
-		if t.err == nil {
-			t.err = &notRunError{contextReason(t.ctx)}
+// run does the part of a claimed task that is user code, and leaves the result in
+// r. If the body or a callback calls Goexit, it still does the rest.
+func (t *task) run(r *result) {
+	if r.err == nil {
+		r.outcome, r.err = panicked, ErrGoexit // unless the body returns or panics
+	}
+	if t.stage() == stageClaimed {
+		if t.contextErr() != nil {
+			t.markDropped()
+			*r = dropResult(nil)
+		} else {
+			t.markRunning()
 		}
-		p.report(t, nil, Outcome{})
+	}
+	if t.stage() == stageDropped {
+		t.reportDrop(r)
 		return
 	}
-	var (
-		c         = t.run
-		ctx       = t.ctx
-		began     time.Duration
-		stopClock context.CancelFunc
-	)
-	if len(p.hooks) > 0 {
-		began = p.now()
-	}
-	if c != nil {
-		if t.x != nil {
-			ctx, stopClock = t.x.begin(ctx)
-		}
-		if c.parent, ctx = ctx, c; stopClock != nil {
-			c.realize() // so that the Timeout and a later Cancel are seen in their order
+	p, c := t.pool, t.runContext()
+	var began time.Duration
+	if r.timed || len(p.hooks) > 0 {
+		if began = p.now(); r.timed && !t.isReusable() {
+			c.Data.beginTiming()
 		}
 	}
-	t.outcome, t.err = panicked, ErrGoexit // unless the body returns or panics
-	defer func() {
-		if c != nil {
-			if c.close(); t.detached() {
-				shed(c.parent)
-			}
-		}
-		callIfSet(stopClock)
-		var o Outcome
-		if len(p.hooks) > 0 {
-			o = Outcome{Err: t.err, Waited: max(0, began-t.since), Ran: p.now() - began}
-		}
-		p.report(t, ctx, o)
-	}()
+	ctx := context.Context(c)
+	r.ran = true
+	defer func() { t.afterRun(r, ctx, began) }()
 	inBody := false
-	err := catch(func() {
-		for i := range p.hooks {
-			if before := p.hooks[i].BeforeExecute; before != nil {
-				if next := before(ctx, t.handle()); next != nil {
+	caught := guard.Catch(func() {
+		if t.x != nil && t.x.timeout > 0 {
+			c.SetTimeout(t.x.timeout)
+		}
+		for _, h := range p.hooks {
+			if h.BeforeExecute != nil {
+				if next := h.BeforeExecute(ctx, t.handle()); next != nil {
 					ctx = next
 				}
 			}
 		}
 		inBody = true
-		err := t.body.run(ctx, true)
-		if t.outcome, t.err = succeeded, err; err != nil {
-			t.outcome = failed
+		if err := t.owner.call(ctx); err != nil {
+			r.outcome, r.err = failed, errorOfRun(err)
+		} else {
+			r.outcome, r.err = succeeded, nil
 		}
 	})
-	if err != nil {
-		if t.err = err; inBody {
-			_ = p.crashIfAsked(err)
+	if caught != nil {
+		if inBody && p.crash {
+			caught.Crash()
 		}
+		r.err = errorOfRun(panicError(caught))
 	}
 }
 
-// begin applies a task's options at its start. It returns the parent of the
-// task's context, and what stops the clock of its Timeout, if it has one.
-func (x *extras) begin(ctx context.Context) (context.Context, context.CancelFunc) {
-	if x.series != nil {
-		x.series.begin()
-	}
-	if x.detached {
-		d := new(detachedContext)
-		d.take(ctx)
-		ctx = d
-	}
-	if x.timeout > 0 {
-		timed, stop := context.WithTimeout(ctx, x.timeout)
-		return &timedContext{timed, ctx}, stop
-	}
-	return ctx, nil
-}
-
-// failedRecord returns a record for a bare function that panicked or called Goexit.
-func (p *Pool) failedRecord(err error) *task {
-	return &task{pool: p, ctx: context.Background(), stage: started, outcome: panicked, err: err}
-}
-
-// catch calls fn, and returns a *PanicError if it panics. If fn calls Goexit, catch does not return.
-func catch(fn func()) (err error) {
-	returned := false
-	defer func() {
-		if !returned { // recover alone would miss panic(nil) under GODEBUG=panicnil=1
-			err = &PanicError{Value: recover(), Stack: debug.Stack()}
+// contextErr returns the error of the context that governs t. If asking for it panics, the error handler is told.
+func (t *task) contextErr() (err error) {
+	if t.mayEnd() {
+		if caught := guard.Catch(func() { err = t.context().Err() }); caught != nil {
+			t.pool.alertError(nil, panicError(caught))
 		}
-	}()
-	fn()
-	returned = true
-	return nil
-}
-
-// crashIfAsked returns err, which is from catch, unless it is a panic that must crash the process.
-func (p *Pool) crashIfAsked(err error) error {
-	if err != nil && p.crash {
-		crash(err)
 	}
 	return err
 }
 
-// crash panics on a goroutine of its own, where no caller or lender can recover,
-// and never returns, so that no future resolves and lets the program exit first.
-func crash(err error) {
-	pe := err.(*PanicError) //nolint:errorlint // straight from catch
-	go panic(fmt.Sprintf("%v\n\n%s", pe.Value, pe.Stack))
-	select {}
+// afterRun ends the run's context, and reports the result. ctx is what the body was given.
+func (t *task) afterRun(r *result, ctx context.Context, began time.Duration) {
+	p, c := t.pool, t.runContext()
+	usedLocals := !t.isReusable() && c.Return(t.contextErr())
+	var o Outcome
+	if r.timed || len(p.hooks) > 0 {
+		o = Outcome{Err: r.err, Waited: max(0, began-t.since), Ran: p.now() - began}
+		if r.took = o.Ran; r.timed && !t.isReusable() {
+			r.took = max(0, o.Ran-time.Duration(c.Data.nestedWaits.Load()))
+		}
+	}
+	if usedLocals {
+		defer c.Data.endTask(t, r.outcome == panicked)
+	}
+	if r.err != nil || t.x != nil || len(p.hooks) > 0 {
+		t.report(r, ctx, o)
+	}
 }
 
-// each calls fn for each item in turn, and goes on with the rest if a call ends in Goexit.
-func each[T any](items []T, fn func(T)) {
+// endedFromOutside reports whether the context of t's latest run was ended by the submitter, Cancel or ShutdownNow.
+func (t *task) endedFromOutside() bool {
+	why := t.runContext().Ending()
+	return why != taskctx.Live && why != taskctx.ByReturn
+}
+
+// reportDrop is report for a task that was dropped. A nil error stands for its context's.
+func (t *task) reportDrop(r *result) {
+	if r.err == nil {
+		r.err = errCanceled
+		t.pool.guard(t, func() { r.err = &notRunError{reason: contextReason(t.context())} })
+	}
+	t.report(r, nil, Outcome{})
+}
+
+// report tells a result to the task's gates, its owner, the error handler, the
+// hooks and OnDone, in that order. ctx and o are for AfterExecute.
+func (t *task) report(r *result, ctx context.Context, o Outcome) {
+	p := t.pool
+	if t.x != nil && t.x.afterReport != nil {
+		defer func() { t.x.afterReport(r.err) }()
+	}
+	if t.x != nil && len(t.x.onDone) > 0 {
+		defer func() {
+			if !r.again {
+				p.callOnDone(t, t.x.onDone, r.err)
+			}
+		}()
+	}
+	if len(p.hooks) > 0 {
+		defer p.callHooks(t, func(h *Hooks) {
+			if r.ran && h.AfterExecute != nil {
+				h.AfterExecute(ctx, t.handle(), o)
+			} else if !t.hasRun() && h.Dropped != nil {
+				h.Dropped(t.handle(), r.err)
+			}
+		})
+	}
+	if r.err != nil {
+		t.reportFailure(r)
+	}
+}
+
+func (t *task) reportFailure(r *result) {
 	defer func() {
-		if len(items) > 0 {
-			each(items, fn)
+		if r.again {
+			return
+		}
+		heard := t.owner.failed(t, *r) || t.handedBack() || t.x != nil && len(t.x.onDone) > 0
+		if !heard || r.outcome == panicked {
+			t.pool.alert(t, *r)
 		}
 	}()
-	for len(items) > 0 {
-		item := items[0]
-		items = items[1:]
-		fn(item)
+	if r.outcome == failed && t.endedFromOutside() {
+		t.pool.guard(t, func() {
+			c := t.runContext()
+			r.interrupted = errors.Is(r.err, c.Err()) || errors.Is(r.err, context.Cause(c))
+		})
+	}
+	if t.x != nil {
+		for _, g := range t.x.gates {
+			*r = g.review(*r)
+		}
 	}
 }
 
-func callIfSet(fn func()) {
-	if fn != nil {
-		fn()
+// claimAsGuestLocked is claimLocked for a task that is to run on its caller or on a lent worker.
+func (p *Pool) claimAsGuestLocked(t *task) result {
+	var at *place
+	if !t.isReusable() {
+		at = &place{pool: p, guest: true}
 	}
+	r := p.claimLocked(t, at, nil)
+	l := t.linksLocked()
+	l.guest = true
+	p.life.guests.Push(&l.inOrder, t, 0, false)
+	return r
+}
+
+// runAndFinish runs and ends a task from claimAsGuestLocked. before, which may be nil, is called first.
+func (p *Pool) runAndFinish(t *task, r result, before *chores) {
+	defer func() {
+		p.lockToFinish(t)
+		p.lockPut()
+		p.endRunLocked(t, r)
+		p.unlock()
+	}()
+	defer func() {
+		if c := t.runContext(); c.Data != nil {
+			c.Data.beyond = p.beyondGuests(t.context())
+		}
+		t.run(&r)
+	}()
+	if before != nil {
+		before.run()
+	}
+}
+
+// endRunLocked follows run: it finishes the task, or gives it back to its gates.
+func (p *Pool) endRunLocked(t *task, r result) {
+	p.counts.active--
+	if at := t.runContext().Data; at != nil && at.task == t {
+		at.task = nil
+	}
+	if l := t.links; l != nil {
+		if l.guest {
+			l.guest = false
+			p.life.guests.Remove(&l.inOrder)
+		}
+		if l.loan != nil {
+			l.loan.endLocked()
+		}
+	}
+	if r.again {
+		p.suspendLocked(t)
+	} else {
+		p.finishLocked(t, r)
+	}
+}
+
+// finishLocked is where every task with a record ends.
+func (p *Pool) finishLocked(t *task, r result) {
+	p.counts.ended[r.outcome]++
+	x := t.x
+	if x != nil {
+		t.leaveGatesLocked()
+		if d := t.detached(); d != nil {
+			d.Release()
+		}
+		if x.onDone != nil {
+			x.onDone = nil
+		}
+	}
+	if l := t.links; l != nil {
+		l.followers.notifyAllLocked()
+		t.links, l.expiry = nil, nil
+		p.spares.links.Put(l)
+	}
+	if x != nil && x.reusable && !x.keySeen && r.outcome == succeeded {
+		t.recycleLocked()
+		return
+	}
+	t.markFinished()
+	t.owner.finishLocked(t, r)
 }

@@ -37,12 +37,12 @@ func NewScheduled(workers int, opts ...Option) (*ScheduledPool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &ScheduledPool{p, p.src.(*delayQueue)}, nil
+	return &ScheduledPool{p, p.queue.source.(*delayQueue)}, nil
 }
 
 // Resize changes the number of workers, as [Pool.Resize] does.
 func (s *ScheduledPool) Resize(workers int) error {
-	return s.pool.Reconfigure(func(c *config) error { c.core, c.max = workers, workers; return nil })
+	return s.base().Reconfigure(func(c *config) error { c.core, c.max = workers, workers; return nil })
 }
 
 func (s *ScheduledPool) base() *Pool {
@@ -52,37 +52,28 @@ func (s *ScheduledPool) base() *Pool {
 	return s.pool
 }
 
+func (s *ScheduledPool) route() (route, error)  { return nil, nil }
 func (s *ScheduledPool) submit(r request) error { return s.pool.submit(r) }
 
-// after submits t, whose body is set, to run once.
+// after submits t, whose owner is set, to run once.
 func (s *ScheduledPool) after(ctx context.Context, delay time.Duration, t *task, opts []TaskOption) error {
-	if err := t.prepare(ctx, s.base(), opts, oneShot); err != nil {
+	if err := t.prepare(ctx, s, opts, nil); err != nil {
 		return err
 	}
 	t.since = addTime(t.since, max(delay, 0))
-	p, done := s.pool, ctx.Done()
-	p.lock()
-	if done != nil || t.x != nil || !p.staffed() || p.queued() >= p.capacity {
-		return p.admit(&request{entry: entry{Ref: t}, ctx: ctx, done: done})
-	}
-	// All that admit comes to for a plain timer.
-	p.accepted++
-	p.enqueued++
-	s.queue.push(entry{Ref: t})
-	p.unlock()
-	return nil
+	return s.pool.submit(request{entry: entry{Ref: t}, ctx: ctx})
 }
 
 // ExecuteAfter runs fn once, after delay. There is no future, so a failure or a
 // drop goes to [OnDone], or else to the error handler.
 func (s *ScheduledPool) ExecuteAfter(ctx context.Context, delay time.Duration, fn func(context.Context) error, opts ...TaskOption) error {
-	return s.after(ctx, delay, &task{body: errorBody(fn)}, opts)
+	return s.after(ctx, delay, newPlainTask(fn), opts)
 }
 
 // Schedule runs fn once on s, after delay, and returns its future. If ctx ends first, the task is dropped.
 func Schedule[T any](ctx context.Context, s *ScheduledPool, delay time.Duration, fn func(context.Context) (T, error), opts ...TaskOption) (*ScheduledFuture[T], error) {
-	f := new(valueTask[T]).init(fn)
-	if err := s.after(ctx, delay, &f.f.t, opts); err != nil {
+	f := new(ScheduledFuture[T])
+	if err := s.after(ctx, delay, newValueTask(&f.f, fn), opts); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -91,8 +82,7 @@ func Schedule[T any](ctx context.Context, s *ScheduledPool, delay time.Duration,
 // Schedule is the function [Schedule] for a task without a value.
 func (s *ScheduledPool) Schedule(ctx context.Context, delay time.Duration, fn func(context.Context) error, opts ...TaskOption) (*ScheduledFuture[struct{}], error) {
 	f := new(ScheduledFuture[struct{}])
-	f.f.t.body, f.f.t.awaited = errorBody(fn), true
-	if err := s.after(ctx, delay, &f.f.t, opts); err != nil {
+	if err := s.after(ctx, delay, newErrorTask(&f.f.f, fn), opts); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -122,28 +112,23 @@ func (s *ScheduledPool) ScheduleWithFixedDelay(ctx context.Context, initialDelay
 }
 
 // ScheduleOn runs fn at the calendar's times by the wall clock, which it rereads
-// at least once a minute. If the clock jumps forward over several times, fn runs
-// once; if it jumps back, no time runs twice. The future resolves with nil at the
-// calendar's end, and with an error, which the error handler also gets, if the
-// calendar panics or does not move forward. In all else it is like
-// [ScheduledPool.ScheduleAtFixedRate].
+// at least once a minute. If the system's clock is set forward over several times,
+// fn runs once; if it is set back, no instant runs twice. Daylight saving is the
+// calendar's business: see [InZone].
+//
+// The future resolves with nil at the calendar's end. If the calendar has no time
+// at all, the error handler is told as well. If it panics or does not move forward,
+// both get the error. In all else it is like [ScheduledPool.ScheduleAtFixedRate].
 func (s *ScheduledPool) ScheduleOn(ctx context.Context, c Calendar, fn func(context.Context) error, opts ...TaskOption) (*ScheduledFuture[struct{}], error) {
 	if c == nil {
-		return nil, invalid("the calendar is nil; pass one, such as a parsed cron schedule")
+		return nil, invalid("the calendar is nil, as InZone returns for a nil argument or a calendar that has a zone; pass one, such as a parsed cron schedule")
 	}
 	return s.repeat(ctx, 0, &series{kind: onCalendar, calendar: c, fn: fn}, opts)
 }
 
 func (s *ScheduledPool) repeat(ctx context.Context, delay time.Duration, sr *series, opts []TaskOption) (*ScheduledFuture[struct{}], error) {
 	f := new(ScheduledFuture[struct{}])
-	t := &f.f.t
-	t.body, t.x = errorBody(sr.fn), new(extras)
-	if err := t.prepare(ctx, s.base(), opts, sr.kind); err != nil {
-		return nil, err
-	}
-	t.x.series = sr
-	sr.queue, sr.future, sr.ctx, sr.done, sr.options = s.queue, t, ctx, ctx.Done(), t.x.taskOptions
-	if err := sr.start(delay); err != nil {
+	if err := sr.start(ctx, s, &f.f.f, delay, opts); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -169,107 +154,62 @@ func (s *ScheduledPool) Submit(ctx context.Context, fn func(context.Context) err
 // one-shots that are not yet due, and ends the series, with [ErrShutdown], unless
 // [WithDelayedAfterShutdown] or [WithPeriodicAfterShutdown] says otherwise. It does not wait.
 func (s *ScheduledPool) Shutdown() {
-	p := s.pool
-	p.shutdown(func() (unwanted []*task) {
+	p := s.base()
+	p.whileLocked(func() {
+		if !p.life.advanceLocked(ctl.Shutdown) {
+			return
+		}
 		now := p.now()
-		for _, t := range s.queue.heap.Values() {
-			if periodic := t.seriesOf() != nil; periodic && !p.drainPeriodic || !periodic && !p.drainDelayed && t.since > now {
-				unwanted = append(unwanted, t)
+		for _, t := range append(s.queue.tasks(), p.held.tasks.Values()...) {
+			if periodic := seriesOf(t) != nil; periodic && !p.drainPeriodic || !periodic && !p.drainDelayed && t.since > now {
+				p.dropLocked(t, errStopped)
 			}
 		}
-		return unwanted
 	})
 }
 
-// Close is [ScheduledPool.Shutdown], and then waits for termination. It always returns nil.
+// refusesDelays reports whether p is a ScheduledPool that has shut down, and would not wait for a delayed task.
+func (p *Pool) refusesDelays() bool {
+	return p.kind == scheduledPool && !p.drainDelayed && p.ctl.Load().State() != ctl.Running
+}
+
+// Close is [ScheduledPool.Shutdown], and then waits for termination. For a pool from [NewScheduled] it returns nil.
 func (s *ScheduledPool) Close() error { return s.Stop(context.Background()) }
 
 // Stop is [ScheduledPool.Close] until ctx ends, and then as [Pool.Stop].
-func (s *ScheduledPool) Stop(ctx context.Context) error { return s.pool.stop(ctx, s.Shutdown) }
+func (s *ScheduledPool) Stop(ctx context.Context) error { return s.base().stop(ctx, s.Shutdown) }
 
 // ShutdownNow is [Pool.ShutdownNow]. It hands back the waiting tasks by due time, with the next run of each series.
-func (s *ScheduledPool) ShutdownNow() []Task { return s.pool.ShutdownNow() }
+func (s *ScheduledPool) ShutdownNow() []Task { return s.base().ShutdownNow() }
 
 // AwaitTermination is [Pool.AwaitTermination].
 func (s *ScheduledPool) AwaitTermination(ctx context.Context) error {
-	return s.pool.AwaitTermination(ctx)
+	return s.base().AwaitTermination(ctx)
 }
 
 // AwaitIdle is [Pool.AwaitIdle]. It also waits for tasks that are not yet due, and so for every series to end.
-func (s *ScheduledPool) AwaitIdle(ctx context.Context) error { return s.pool.AwaitIdle(ctx) }
+func (s *ScheduledPool) AwaitIdle(ctx context.Context) error { return s.base().AwaitIdle(ctx) }
 
 // Prestart is [Pool.Prestart].
-func (s *ScheduledPool) Prestart() int { return s.pool.Prestart() }
+func (s *ScheduledPool) Prestart() int { return s.base().Prestart() }
 
 // Name is [Pool.Name].
-func (s *ScheduledPool) Name() string { return s.pool.Name() }
+func (s *ScheduledPool) Name() string { return s.base().Name() }
 
 // Stats is [Pool.Stats]. Each run of a series adds to Accepted when it is armed.
-func (s *ScheduledPool) Stats() Stats { return s.pool.Stats() }
+func (s *ScheduledPool) Stats() Stats { return s.base().Stats() }
 
 // Pause is [Pool.Pause].
-func (s *ScheduledPool) Pause() { s.pool.Pause() }
+func (s *ScheduledPool) Pause() { s.base().Pause() }
+
+// Paused is [Pool.Paused].
+func (s *ScheduledPool) Paused() bool { return s.base().Paused() }
 
 // Resume is [Pool.Resume].
-func (s *ScheduledPool) Resume() { s.pool.Resume() }
+func (s *ScheduledPool) Resume() { s.base().Resume() }
 
 // State is [Pool.State].
-func (s *ScheduledPool) State() State { return s.pool.State() }
+func (s *ScheduledPool) State() State { return s.base().State() }
 
 // Context is [Pool.Context].
-func (s *ScheduledPool) Context() context.Context { return s.pool.Context() }
-
-// ScheduledFuture is the future of a delayed task or of a series.
-type ScheduledFuture[T any] struct{ f Future[T] }
-
-// Get is [Future.Get]. For a series it waits for the end, and returns the
-// cancellation's or shutdown's reason, the failure, or nil at a calendar's end.
-func (f *ScheduledFuture[T]) Get(ctx context.Context) (T, error) { return f.f.Get(ctx) }
-
-// Done is [Future.Done].
-func (f *ScheduledFuture[T]) Done() <-chan struct{} { return f.f.Done() }
-
-// Cancel is [Future.Cancel], in O(log n). It ends a series: no further run starts, whatever it reports.
-func (f *ScheduledFuture[T]) Cancel() bool { return f.f.Cancel() }
-
-// State is [Future.State]. A series is queued between its runs, and ends as [TaskDone] if it has ever run.
-func (f *ScheduledFuture[T]) State() TaskState { return f.f.State() }
-
-// Delay returns the time until the waiting run is due: zero if it is overdue, or if none is waiting.
-func (f *ScheduledFuture[T]) Delay() time.Duration {
-	p := f.f.t.pool
-	p.lock()
-	defer p.unlock()
-	t := f.f.t.unstarted()
-	if t == nil {
-		return 0
-	}
-	p.src.delay(t) // a calendar's due time follows the wall clock
-	return max(0, t.since-p.now())
-}
-
-// Reset makes the waiting run due d from now, and moves a series' grid with it.
-// It reports false, and changes nothing, if no run is waiting, or if the pool has
-// shut down and would not wait for a delayed task.
-func (f *ScheduledFuture[T]) Reset(d time.Duration) bool { return f.f.t.reset(max(d, 0)) }
-
-func (t *task) reset(d time.Duration) bool {
-	p := t.pool
-	p.lock()
-	defer p.unlock()
-	run, s := t.unstarted(), t.seriesOf()
-	if run == nil || s == nil && d > 0 && !p.drainDelayed && p.ctl.Load().State() != ctl.Running {
-		return false
-	}
-	q := p.src.(*delayQueue)
-	run.since = addTime(p.now(), d)
-	if s != nil {
-		s.tick, s.wallTick, s.jitter = run.since, q.wall().Add(d), 0
-	}
-	q.reset(run)
-	if run.limitsWait() {
-		run.x.expiry.Reset(run.waitLeft(p.now()))
-	}
-	p.nudge(&t.waiters)
-	return true
-}
+func (s *ScheduledPool) Context() context.Context { return s.base().Context() }

@@ -2,11 +2,12 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/executor/executor/internal/ctl"
+	"github.com/executor/executor/internal/guard"
+	"github.com/executor/executor/internal/taskctx"
 )
 
 type scheduleKind uint8
@@ -18,128 +19,171 @@ const (
 	onCalendar
 )
 
-// series is a task that repeats. Each run is an ordinary task, and the end of
-// one arms the next, so runs cannot overlap. The future has a record of its own,
-// which is never queued.
+// series is a task that repeats. Each run is an ordinary task, and the end of one
+// arms the next, so runs cannot overlap. The future always points to the latest run.
 type series struct {
-	// Immutable.
-	queue    *delayQueue
-	future   *task
-	ctx      context.Context
-	done     <-chan struct{} // ctx.Done()
-	fn       func(context.Context) error
-	options  taskOptions
-	kind     scheduleKind
-	period   time.Duration
-	calendar Calendar
+	// Immutable once it has started.
+	kind        scheduleKind
+	period      time.Duration
+	calendar    Calendar
+	fn          func(context.Context) error
+	maxJitter   time.Duration
+	catchUp     bool
+	stopOnError bool
+	queue       *delayQueue
+	future      *future
+	signal      taskctx.Signal // of the runs' context
+	settings    taskSettings   // of each run
+	onDone      []func(error)
 
-	// These belong to the owner of the present run.
-	tick      time.Duration // its place on the grid
-	wallTick  time.Time     // the same, for a calendar
-	jitter    time.Duration // how long after that it is due
-	began     time.Duration // when it started
+	// These belong to the goroutine in charge of the latest run.
+	run      *seriesRun
+	tick     time.Duration // its place on the grid
+	wallTick time.Time     // the same, for a calendar
+	jitter   time.Duration // how long after that it is due
+	ran      bool          // some run has started
+	over     bool          // there is to be no next run
+	err      error         // why not
+}
+
+// seriesRun is one run, and the owner of it.
+type seriesRun struct {
+	task
+	series    *series
+	result    result // if it has ended with an error
+	begun     bool
+	began     time.Duration // when it started, or was given up
 	wallBegan time.Time
-	ran       bool  // some run has started
-	over      bool  // there is to be no next run
-	err       error // why not
-
-	// Guarded by mu.
-	run      *task // the run that is armed or running; nil once the series is over
-	canceled bool
 }
 
-// begin notes when the present run started, or was given up.
-func (s *series) begin() {
-	if s.began = s.queue.pool.now(); s.calendar != nil {
-		s.wallBegan = s.queue.wall()
+// seriesOf returns the series of an unfinished task, or nil.
+func seriesOf(t *task) *series {
+	if t.x != nil {
+		if run, ok := t.owner.(*seriesRun); ok {
+			return run.series
+		}
 	}
-}
-
-func (s *series) wallDue() time.Time { return s.wallTick.Add(s.jitter) }
-
-// nextRun makes the run for the present tick, and returns the request for it.
-func (s *series) nextRun() request {
-	s.jitter = s.options.drawJitter()
-	t := &task{pool: s.queue.pool, ctx: s.ctx, body: errorFunc(s.fn), x: &extras{taskOptions: s.options, series: s}}
-	t.since = addTime(s.tick, s.jitter)
-	s.queue.key(t)
-	s.run = t
-	return request{entry: entry{Ref: t}, ctx: s.ctx, done: s.done}
+	return nil
 }
 
 // start submits the first run, which is due after delay unless there is a calendar.
-func (s *series) start(delay time.Duration) error {
-	p := s.queue.pool
+func (s *series) start(ctx context.Context, pool *ScheduledPool, f *future, delay time.Duration, opts []TaskOption) error {
+	s.run = &seriesRun{series: s}
+	t := &s.run.task
+	if s.fn != nil {
+		t.owner = s.run
+	}
+	if err := t.prepare(ctx, pool, opts, s); err != nil {
+		return err
+	}
+	p, x := pool.pool, t.ensureExtras()
+	s.queue, s.future, s.signal, s.onDone = pool.queue, f, taskctx.SignalOf(t.context()), x.onDone
+	x.onDone, x.afterReport = nil, s.plan
+	s.settings = x.taskSettings
 	s.tick = addTime(p.now(), max(delay, 0))
-	if s.calendar != nil && p.State() == StateRunning && !closed(s.done) {
-		s.consult(nil, s.queue.wall())
+	r := request{entry: entry{Ref: t}, ctx: ctx, ctxErr: ctx.Err(), signal: s.signal, signalKnown: true, repeats: true}
+	if s.calendar != nil && p.State() == StateRunning && r.ctxErr == nil {
+		now := s.queue.wall()
+		if s.askCalendar(now); s.over && s.err == nil {
+			p.alertError(t, invalid("calendar %T has no time after %v, so its task will never run; check its dates", s.calendar, now))
+		}
 	}
 	p.lock()
-	r := s.nextRun()
-	p.series++
-	if s.over && p.ctl.Load().State() == ctl.Running && !closed(s.done) {
-		s.end() // the calendar has no first time
+	s.timeRunLocked()
+	s.beginLocked()
+	if s.over && p.ctl.Load().State() == ctl.Running {
+		t.markDropped()
+		t.markFinished()
+		s.endLocked()
 		p.unlock()
 		return nil
 	}
-	err := p.admit(&r)
+	err := p.admitAndUnlock(&r)
 	if err != nil {
-		p.lock()
-		p.series--
-		p.unlock()
+		p.whileLocked(s.forgetLocked)
 	}
 	return err
 }
 
-// interruption returns why the series' context has ended, or nil.
-func (s *series) interruption() error {
-	if s.options.detached || !closed(s.done) {
-		return nil
+// beginLocked keeps the pool from idleness, and a detached context from forgetting, until forgetLocked.
+func (s *series) beginLocked() {
+	s.queue.pool.life.unresolved++
+	if d := s.run.detached(); d != nil {
+		d.Retain()
 	}
-	return contextReason(s.ctx)
 }
 
-// runFailed reports whether a run ended in an error other than the echo of the series' own cancellation.
-func (s *series) runFailed(t *task) bool {
-	if t.outcome != failed {
-		return t.outcome == panicked
+func (s *series) forgetLocked() {
+	s.queue.pool.life.unresolved--
+	if d := s.run.detached(); d != nil {
+		d.Release()
 	}
-	c := t.run
-	if why := c.ending(); why != byCancel && why != byShutdown && s.interruption() == nil {
-		return true
-	}
-	return !errors.Is(t.err, c.Err()) && !errors.Is(t.err, context.Cause(c))
 }
+
+// timeRunLocked makes the latest run due at the present tick.
+func (s *series) timeRunLocked() {
+	t := &s.run.task
+	s.jitter = drawJitter(s.maxJitter)
+	t.since = addTime(s.tick, s.jitter)
+	s.queue.refreshDue(t)
+	s.future.task.Store(t)
+}
+
+func (s *series) wallDue() time.Time { return s.wallTick.Add(s.jitter) }
+
+func (run *seriesRun) call(ctx context.Context) error {
+	run.begin()
+	return run.series.fn(ctx)
+}
+
+func (run *seriesRun) begin() {
+	if s := run.series; !run.begun {
+		if run.begun, run.began = true, run.pool.now(); s.calendar != nil {
+			run.wallBegan = s.queue.wall()
+		}
+	}
+}
+
+// failed leaves to the error handler a run that has failed, or has waited too long: the series may go on.
+func (run *seriesRun) failed(_ *task, r result) bool {
+	run.result = r
+	return !run.failedByItself() && !run.waitedOut()
+}
+
+// failedByItself reports whether the run ended in an error other than the echo of the series' own cancellation.
+func (run *seriesRun) failedByItself() bool {
+	return run.result.err != nil && run.result.ran && !run.result.interrupted
+}
+
+func (run *seriesRun) waitedOut() bool { return run.result.err == error(errWaitedOut) } //nolint:errorlint // this very drop
 
 // plan is the part of a run's end that calls user code: it finds the next tick, or that there is none.
-func (s *series) plan(t *task) {
-	s.ran = s.ran || t.stage == started
-	if t.stage == doomed {
-		s.begin()
-	}
-	dropped, _ := t.err.(*notRunError) //nolint:errorlint // from doom or perform
-	now := s.queue.pool.now()
-	switch err := s.interruption(); {
-	case t.stage == doomed && dropped != errWaitedOut:
-		s.over, s.err = true, dropped.reason
-	case s.options.stopOnError && s.runFailed(t):
-		s.over, s.err = true, t.err
-	case err != nil:
+func (s *series) plan(err error) {
+	run := s.run
+	s.ran = s.ran || run.hasRun()
+	run.begin()
+	now := run.pool.now()
+	switch {
+	case !run.hasRun() && !run.waitedOut():
+		s.over, s.err = true, err.(*notRunError).reason //nolint:errorlint // straight from the pool
+	case s.stopOnError && run.failedByItself():
 		s.over, s.err = true, err
+	case run.contextErr() != nil:
+		s.over, s.err = true, contextReason(run.context())
 	case s.kind == fixedDelay:
 		s.tick = addTime(now, s.period)
-	case s.kind == fixedRate && s.options.catchUp:
+	case s.kind == fixedRate && s.catchUp:
 		s.tick = addTime(s.tick, s.period)
 	case s.kind == fixedRate:
 		// This run stood for every tick up to its start. Of those since, the last runs at once.
-		s.tick = addTime(s.lastTickBy(s.began-s.jitter), s.period)
+		s.tick = addTime(s.lastTickBy(run.began-s.jitter), s.period)
 		s.tick = s.lastTickBy(now)
 	default:
-		from := s.wallBegan.Add(-s.jitter)
+		from := run.wallBegan.Add(-s.jitter)
 		if from.Before(s.wallTick) { // the clock was set back: no time runs twice
 			from = s.wallTick
 		}
-		s.consult(t, from)
+		s.askCalendar(from)
 	}
 }
 
@@ -148,8 +192,8 @@ func (s *series) lastTickBy(t time.Duration) time.Duration {
 	return s.tick + max(0, t-s.tick)/s.period*s.period
 }
 
-// consult asks the calendar for its next time after from. t is the run that has just ended, if any.
-func (s *series) consult(t *task, from time.Time) {
+// askCalendar asks for the next time after from.
+func (s *series) askCalendar(from time.Time) {
 	var next time.Time
 	err := ErrGoexit
 	defer func() {
@@ -158,56 +202,60 @@ func (s *series) consult(t *task, from time.Time) {
 		}
 		s.wallTick, s.over = next, err != nil || next.IsZero()
 		if err != nil {
-			s.err = fmt.Errorf("executor: calendar %T ended its series: %w", s.calendar, err)
-			s.queue.pool.alert(t, s.err)
+			s.err = errorOfRun(fmt.Errorf("executor: calendar %T ended its series: %w", s.calendar, err))
+			s.queue.pool.alertError(&s.run.task, s.err)
 		}
 	}()
-	err = catch(func() { next = s.calendar.Next(from).Round(0) })
+	if caught := guard.Catch(func() { next, err = s.calendar.Next(from).Round(0), nil }); caught != nil {
+		err = panicError(caught)
+	}
 }
 
-// proceed is the part of a run's end that needs both locks: it arms the next run, or ends the series.
-func (s *series) proceed() {
-	p := s.queue.pool
+// finishLocked arms the next run, or ends the series.
+func (run *seriesRun) finishLocked(t *task, _ result) {
+	s, p := run.series, t.pool
+	p.lockPut()
 	switch state := p.ctl.Load().State(); {
 	case s.over:
-	case s.canceled:
+	case t.x.canceled:
 		s.err = context.Canceled
 	case state >= ctl.Stop, state == ctl.Shutdown && !p.drainPeriodic:
 		s.err = ErrShutdown
 	default:
-		r := s.nextRun()
-		p.accept(&r)
-		p.track(&r)
-		p.enqueue(r.entry)
-		p.nudge(&s.future.waiters)
+		s.run = &seriesRun{series: s}
+		next := &s.run.task
+		next.pool, next.owner, next.first.Parent = p, s.run, t.context()
+		next.x = &extras{taskSettings: s.settings, afterReport: t.x.afterReport}
+		s.timeRunLocked()
+		r := request{entry: entry{Ref: next}, signal: s.signal, signalKnown: true}
+		p.acceptLocked(&r)
+		p.queue.pushLocked(r.entry, true)
+		p.beginWaitLocked(&r)
 		return
 	}
-	s.end()
+	s.endLocked()
 }
 
-// end calls OnDone and resolves the future. It needs both locks.
-func (s *series) end() {
-	p, f := s.queue.pool, s.future
-	s.run, f.stage, f.err = nil, started, s.err
-	if !s.ran {
-		if f.stage = doomed; s.err != nil {
-			f.err = &notRunError{s.err}
-		}
+// endLocked calls OnDone and resolves the future.
+func (s *series) endLocked() {
+	p, err := s.queue.pool, s.err
+	if !s.ran && err != nil {
+		err = &notRunError{reason: err}
 	}
 	resolve := func() {
-		p.resolve(f)
-		p.series--
+		s.future.resolveLocked(p, err, s.ran)
+		s.forgetLocked()
 	}
-	if s.options.onDone == nil {
+	if s.onDone == nil {
 		resolve()
 		return
 	}
-	p.later = append(p.later, func() {
+	p.choresLocked().addCallback(func(next *chores) {
 		defer func() {
 			p.lock()
 			resolve()
-			p.unlock()
+			next.add(p.release())
 		}()
-		p.callOnDone(f)
+		p.callOnDone(&s.run.task, s.onDone, err)
 	})
 }

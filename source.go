@@ -3,133 +3,120 @@ package executor
 import (
 	"time"
 
-	"github.com/executor/executor/internal/fifo"
-	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/order"
+	"github.com/executor/executor/internal/park"
 )
 
-// entry is a task as a source holds it: a record, or in a FIFO queue a bare function.
-type entry = fifo.Item[task]
-
-// source is where workers get their tasks: one of the queue orders, or the
-// delay heap. Its methods need both locks.
+// source is an order, other than FIFO, of the tasks that may start. Its methods need both locks.
 type source interface {
-	push(entry)
-	// pop removes the next task, if one may start now.
-	pop() (entry, bool)
-	// remove takes out a task that the source holds.
-	remove(*task)
-	// evict removes the task that DiscardOldest drops for newcomer, unless that is newcomer itself.
-	evict(newcomer *task) (entry, bool)
-	// hasten lets every task start now, in the order in which they would have.
-	hasten()
+	len() int
+	// push adds a task. One that is not counted takes no room, and is never evicted or displaced.
+	push(t *task, counted bool)
+	// pop removes the next task, if one may start now. With a reason, the task is dropped and not run.
+	pop() (t *task, reason *notRunError)
+	// remove takes out a task that leaves early.
+	remove(t *task)
+	// replace puts t in the place of old, as far as the order allows.
+	replace(old, t *task)
+	// evict removes the task that DiscardOldest drops for newcomer. It returns nil if that is newcomer itself.
+	evict(newcomer *task) *task
+	// displace may remove a task to make room for one that would get ErrFull.
+	displace() (t *task, reason *notRunError)
+	// makeAllDue lets pop return every task now, in the order in which they would have run.
+	makeAllDue()
+	// tasks returns all the tasks, in any order.
+	tasks() []*task
+
+	// The remaining methods are called only if the source delays tasks.
 
 	// delay returns how long to wait before asking again whether t may start: 0 if it may.
 	delay(t *task) time.Duration
-	// demand returns how many free workers that many queued tasks call for.
-	demand(queued int) int
-	// summon returns the parked worker to wake, or nil. top parked last.
-	summon(top *waiter) *waiter
+	// workerToWake returns the parked worker that the queued tasks need, or nil. top parked last.
+	workerToWake(top *worker) *worker
 	// parking is told that a worker parks, and returns for how long at most.
-	parking(*waiter) time.Duration
+	parking(w *worker) time.Duration
 	// unparked is told that a worker is parked no longer.
-	unparked(*waiter)
+	unparked(w *worker)
 }
 
-func (p *Pool) newSource() source {
+// sourceTraits is what a source needs of the pool.
+type sourceTraits struct {
+	inbox      bool // a task may wait in the FIFO until the next holder of both locks pushes it
+	stamps     bool // every task needs the time of its submit
+	delays     bool // a task may not be due yet
+	priorities bool // it serves tasks by priority, and so should a line
+}
+
+// newSource returns the pool's source, or nil for a FIFO queue.
+func (p *Pool) newSource() (source, sourceTraits) {
 	if p.kind == scheduledPool {
-		return newDelayQueue(p)
+		return newDelayQueue(p), sourceTraits{stamps: true, delays: true}
 	}
-	if p.queue != nil {
-		switch p.queue.kind {
+	if q := p.givenQueue; q != nil {
+		switch q.kind {
 		case lifoQueue:
-			return new(lifoSource)
+			return new(lifoSource), sourceTraits{inbox: true}
 		case priorityQueue:
-			return newPrioritySource()
+			return new(prioritySource), sourceTraits{inbox: true, priorities: true}
 		case customQueue:
-			return &customSource{pool: p, order: p.queue.order}
+			return &customSource{pool: p, order: q.order}, sourceTraits{}
 		}
 	}
-	return newFIFOSource(p)
+	return nil, sourceTraits{}
 }
 
-// alwaysDue is the part of a source whose tasks may all start at once.
-type alwaysDue struct{}
+// listSource is a source that serves the oldest task first, and delays none.
+// Other sources embed it, and override what they need.
+type listSource struct{ queue order.Queue[task] }
 
-func (alwaysDue) hasten()                       {}
-func (alwaysDue) delay(*task) time.Duration     { return 0 }
-func (alwaysDue) demand(queued int) int         { return queued }
-func (alwaysDue) summon(top *waiter) *waiter    { return top }
-func (alwaysDue) parking(*waiter) time.Duration { return forever }
-func (alwaysDue) unparked(*waiter)              {}
+func (s *listSource) len() int                        { return s.queue.Len() }
+func (s *listSource) pop() (*task, *notRunError)      { return s.take(s.queue.First()), nil }
+func (s *listSource) remove(t *task)                  { s.take(t) }
+func (s *listSource) evict(*task) *task               { return s.take(s.queue.Victim()) }
+func (s *listSource) displace() (*task, *notRunError) { return nil, nil }
+func (s *listSource) makeAllDue()                     {}
+func (s *listSource) tasks() []*task                  { return s.queue.Values() }
+func (s *listSource) delay(*task) time.Duration       { return 0 }
+func (s *listSource) workerToWake(w *worker) *worker  { return w }
+func (s *listSource) parking(*worker) time.Duration   { return park.Forever }
+func (s *listSource) unparked(*worker)                {}
 
-// fifoSource is the slow paths' view of Pool.fifo.
-type fifoSource struct {
-	alwaysDue
-	pool *Pool
+func (s *listSource) push(t *task, counted bool) {
+	s.queue.Push(&t.linksLocked().inOrder, t, 0, counted)
 }
 
-func newFIFOSource(p *Pool) *fifoSource {
-	p.fifo.Init(func(slot *entry) { slot.Ref.slot = slot })
-	return &fifoSource{pool: p}
+func (s *listSource) replace(old, t *task) {
+	s.queue.Replace(&old.links.inOrder, &t.linksLocked().inOrder, t, 0)
 }
 
-func (s *fifoSource) push(e entry) {
-	if slot := s.pool.fifo.Push(e); e.Ref != nil {
-		e.Ref.slot = slot
+// take removes t, which may be nil, and returns it.
+func (s *listSource) take(t *task) *task {
+	if t != nil {
+		s.queue.Remove(&t.links.inOrder)
 	}
+	return t
 }
 
-func (s *fifoSource) pop() (entry, bool) {
-	s.pool.fifo.Refresh()
-	return s.pool.fifo.Pop()
+type lifoSource struct{ listSource }
+
+func (s *lifoSource) pop() (*task, *notRunError) { return s.take(s.queue.Newest()), nil }
+
+type prioritySource struct{ listSource }
+
+func (t *task) priority() int { return Task{t: t}.Priority() }
+
+func (s *prioritySource) push(t *task, counted bool) {
+	s.queue.Push(&t.linksLocked().inOrder, t, t.priority(), counted)
 }
 
-func (s *fifoSource) remove(t *task) {
-	s.pool.endStream()
-	s.pool.fifo.Remove(t.slot)
+func (s *prioritySource) replace(old, t *task) {
+	s.queue.Replace(&old.links.inOrder, &t.linksLocked().inOrder, t, t.priority())
 }
 
-func (s *fifoSource) evict(*task) (e entry, ok bool) {
-	s.pool.endStream()
-	for slot := range s.pool.fifo.From(fifo.Mark[task]{}) {
-		if e = *slot; !e.Ref.isExempt() {
-			s.pool.fifo.Remove(slot)
-			return e, true
-		}
+func (s *prioritySource) evict(newcomer *task) *task {
+	victim := s.queue.Victim()
+	if victim == nil || newcomer.priority() < victim.priority() {
+		return nil
 	}
-	return entry{}, false
+	return s.take(victim)
 }
-
-// taskList is a list of tasks through their place in an order.
-type taskList struct{ list.List[task] }
-
-func (l *taskList) add(t *task)    { l.Push(&t.x.inOrder, t) }
-func (l *taskList) remove(t *task) { l.Remove(&t.x.inOrder) }
-
-// take removes t, which may be nil, and returns it as a source does.
-func (l *taskList) take(t *task) (entry, bool) {
-	if t == nil {
-		return entry{}, false
-	}
-	l.remove(t)
-	return entry{Ref: t}, true
-}
-
-// oldestCounted returns the oldest task that counts against the capacity, or nil.
-func (l *taskList) oldestCounted() *task {
-	for t := range l.All() {
-		if !t.isExempt() {
-			return t
-		}
-	}
-	return nil
-}
-
-type lifoSource struct {
-	alwaysDue
-	taskList
-}
-
-func (s *lifoSource) push(e entry)              { s.add(e.Ref) }
-func (s *lifoSource) pop() (entry, bool)        { return s.take(s.Back()) }
-func (s *lifoSource) evict(*task) (entry, bool) { return s.take(s.oldestCounted()) }

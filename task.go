@@ -2,255 +2,277 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/order"
+	"github.com/executor/executor/internal/spare"
+	"github.com/executor/executor/internal/taskctx"
 )
 
-// Task identifies a task to orders, hooks and handlers. It is cheap to copy, and
-// two Tasks are equal if they are the same task. The zero Task stands for no
-// task, and its methods are safe.
-type Task struct {
-	t   *task
-	use uint64 // tells apart the tasks that have shared a recycled record
+// task is the record of a task. A bare function in the FIFO has none.
+//
+// One goroutine at a time is in charge of a record: the submitter; then, while it
+// waits, whoever holds takeMu; then the goroutine that claimed it or marked it as
+// dropped. Fields that say nothing else belong to that goroutine.
+type task struct {
+	state atomic.Uint32 // a stage, and the flags below
+	index int32         // guarded by both locks: its place in the delay heap
+	slot  *entry        // guarded by both locks: its place in the FIFO
+	links *links        // guarded by takeMu; nil for the commonest tasks
+	x     *extras       // set by the submitter; nil for the commonest tasks
+	pool  *Pool         // set by the submitter
+	owner owner         // set by the submitter
+	since time.Duration // when it was submitted or is due, if anything needs to know
+
+	watch watchLink // guarded by takeMu
+
+	// first is the context of its first run. Its parent, set by the submitter, is the context that governs the task.
+	first runContext
 }
 
-func (t Task) options() *extras {
-	if t.t == nil || t.t.x == nil {
-		return &noExtras
-	}
-	return t.t.x
+// runContext is the context of one run of a task. Its data is where that runs.
+type runContext = taskctx.Context[*place]
+
+// A task's stages:
+//
+//	stageWaiting -> stageClaimed -> stageRunning -> stageFinished
+//	     |  ^            |               |               ^
+//	     |  +------------|---------------+               |   (it is to run again)
+//	     v               v                               |
+//	   stageDropped -------------------------------------+
+//
+// A waiting task is in the queue or held by a gate. A claimed one has a goroutine,
+// which has yet to check its context. The moves out of stageClaimed are made by
+// that goroutine with no lock; all the others need takeMu. Reading needs none.
+type stage uint32
+
+const (
+	stageWaiting stage = iota
+	stageClaimed
+	stageRunning
+	stageDropped // it will not run, or not again, and its callbacks are under way
+	stageFinished
+
+	stageMask      = 1<<3 - 1
+	flagHasRun     = 1 << 3
+	flagHandedBack = 1 << 4
+)
+
+func (t *task) stage() stage     { return stage(t.state.Load() & stageMask) }
+func (t *task) hasRun() bool     { return t.state.Load()&flagHasRun != 0 }
+func (t *task) handedBack() bool { return t.state.Load()&flagHandedBack != 0 }
+
+func (t *task) markClaimed() { t.move(1<<stageWaiting, stageClaimed, 0) }
+func (t *task) markRunning() { t.move(1<<stageClaimed, stageRunning, flagHasRun) }
+func (t *task) markWaiting() { t.move(1<<stageRunning, stageWaiting, 0) }
+func (t *task) markDropped() { t.move(1<<stageWaiting|1<<stageClaimed, stageDropped, 0) }
+func (t *task) markFinished() {
+	t.move(1<<stageClaimed|1<<stageRunning|1<<stageDropped, stageFinished, 0)
 }
 
-// current reports whether the record is still this task's. It needs mu, or a resolved record.
-func (t Task) current() bool { return t.options().uses == t.use }
-
-// Name returns the name given to [Named].
-func (t Task) Name() string { return t.options().name }
-
-// Tag returns the value given to [Tag].
-func (t Task) Tag() any { return t.options().tag }
-
-// Priority returns the value given to [Priority].
-func (t Task) Priority() int { return t.options().priority }
-
-// Context returns the submitter's context: Background for a task of Execute,
-// and the batch's for a task of a batch.
-func (t Task) Context() context.Context {
-	if t.t == nil {
-		return context.Background()
+// move changes the stage, which must be one of the set from, and adds flags.
+func (t *task) move(from uint32, to stage, flags uint32) {
+	old := t.state.Load()
+	if from&(1<<(old&stageMask)) == 0 {
+		panic(fmt.Sprintf("executor: a task cannot go from stage %d to stage %d", old&stageMask, to))
 	}
-	return t.t.ctx
+	t.state.Store(old&^stageMask | uint32(to) | flags)
 }
 
-// Run runs the body of a task that [Pool.ShutdownNow] handed back, on the
-// calling goroutine and under ctx, and returns its error or a [*PanicError]. The
-// task's future and callbacks are already done, and hear nothing of this run.
-// For any other task it returns [ErrInvalid].
-func (t Task) Run(ctx context.Context) (err error) {
-	if ctx == nil {
-		return errNilContext
-	}
-	if t.t == nil || !t.t.resolved.Load() || !t.current() || !t.t.handedBack {
-		return invalid("task %q was not handed back; call Run only on what ShutdownNow returns", t.Name())
-	}
-	if panicked := catch(func() { err = t.t.body.run(ctx, false) }); panicked != nil {
-		return t.t.pool.crashIfAsked(panicked)
-	}
-	return err
+// owner is what a task was submitted as. It has the task's function, and hears how the task ended.
+type owner interface {
+	// call calls the function. After finishLocked it keeps no value.
+	call(ctx context.Context) error
+	// failed is told, under no lock, that the task has ended with an error. It
+	// reports whether it passes that on to the user, so that the error handler need not.
+	failed(t *task, r result) (heard bool)
+	// finishLocked is told that the task has been counted. It lets go of the
+	// function, unless the task was handed back.
+	finishLocked(t *task, r result)
 }
 
-// body is a task's function, with the place for its result.
-type body interface {
-	// run calls the function. It stores the result if keep is set.
-	run(ctx context.Context, keep bool) error
-	// forget lets go of the function, and returns what is left of the body.
-	forget() body
-}
-
+// bareFunc and errorFunc own the tasks that nobody waits for.
 type (
 	bareFunc  func()
 	errorFunc func(context.Context) error
 )
 
-func (f bareFunc) run(context.Context, bool) error        { f(); return nil }
-func (f errorFunc) run(ctx context.Context, _ bool) error { return f(ctx) }
-func (bareFunc) forget() body                             { return nil }
-func (errorFunc) forget() body                            { return nil }
+func (f bareFunc) call(context.Context) error      { f(); return nil }
+func (f errorFunc) call(ctx context.Context) error { return f(ctx) }
+func (bareFunc) failed(*task, result) bool         { return false }
+func (errorFunc) failed(*task, result) bool        { return false }
+func (bareFunc) finishLocked(t *task, _ result)    { t.forgetOwner() }
+func (errorFunc) finishLocked(t *task, _ result)   { t.forgetOwner() }
 
-// errorBody returns fn as a body, or nil if fn is nil.
-func errorBody(fn func(context.Context) error) body {
-	if fn == nil {
-		return nil
+// newPlainTask returns a task that nobody waits for. If fn is nil, so is its owner.
+func newPlainTask(fn func(context.Context) error) *task {
+	t := new(task)
+	if fn != nil {
+		t.owner = errorFunc(fn)
 	}
-	return errorFunc(fn)
+	return t
 }
 
-// stage is how far an accepted task has come.
-type stage uint8
-
-const (
-	waiting stage = iota // in the source or in a line
-	started
-	doomed // it will never start
-)
-
-// task is the record of a task. A bare function in a FIFO queue has none.
-//
-// A record has one owner at a time: the submitter; then, while it waits, whoever
-// holds mu; then the goroutine that starts or dooms it. Fields that say nothing
-// else are the owner's. Once resolved it no longer changes.
-type task struct {
-	// Guarded by mu. With x and the flags, these are all that a worker reads under it.
-	watch *watch
-	node  *list.Node[task] // its place in watch.tasks, if it has one
-	slot  *entry           // its place in a FIFO queue
-	run   *runContext      // while it runs
-	stage stage
-
-	outcome    outcome
-	awaited    bool // a future or a batch gets its error
-	exposed    bool // user code has its Task, which reads ctx and x for good
-	handedBack bool
-	recycled   bool // the record is one of Pool.records
-
-	x     *extras         // nil for the commonest tasks; changed only under mu
-	pool  *Pool           // set by the submitter
-	ctx   context.Context // the submitter's
-	body  body
-	since time.Duration // when it was submitted or is due, if anything needs to know
-	err   error
-
-	waiters  waitList    // guarded by mu
-	index    int32       // guarded by both: its place in the delay heap
-	resolved atomic.Bool // set under mu
+func (t *task) forgetOwner() {
+	if !t.handedBack() {
+		t.owner = nil
+	}
 }
 
-// extras is what a task needs for options, a line, or an order other than FIFO.
+// extras is what a task needs for options and gates.
 type extras struct {
-	taskOptions // immutable once the task is submitted
+	taskSettings // set by the submitter
 
-	// Guarded by mu.
-	line    *line
-	hasSlot bool // it holds one of its line's Running slots
-	sharers *int // if it has lent or borrowed that slot: how many tasks hold it
-	exempt  bool // it is queued, and does not count against the capacity
-	inLine  list.Node[task]
-	inOrder list.Node[task]
-	expiry  *time.Timer // for MaxWait
-	uses    uint64      // tasks that have had this record before
+	afterReport func(error) // set by the submitter: for an owner that must call user code after all the callbacks
+	gates       []gate      // set by the submitter, in the order in which the task passes them
+	twoGates    [2]gate     // room for gates
+	key         any         // the key that it was submitted to; a lazyKey until user code has seen the Task
 
-	series *series // immutable
+	// Guarded by takeMu.
+	run      *runContext // the context of a run after the first
+	uses     uint64      // tasks that have had this record before
+	passed   int32       // the gates that it has passed
+	wasHeld  bool        // a gate has held it
+	canceled bool        // Cancel has been called: it must not run again
+
+	needsPool bool // set by the submitter: a gate may hold it outside any line, so it never runs on its caller
+	reusable  bool // immutable: the record was made for a bare function, and has no context of its own
+	keySeen   bool // user code has seen a Task with its key
 }
 
 // noExtras is never written.
 var noExtras extras
 
-// newRecord returns a record for a task of Execute. Unless the pool has hooks, it needs mu.
-func (p *Pool) newRecord(fn func()) (t *task) {
-	if len(p.hooks) > 0 {
-		t = &task{pool: p, ctx: context.Background()}
-	} else if t = p.records.Get(); t == nil {
+// plain reports whether the task can be queued under putMu alone.
+func (x *extras) plain() bool { return len(x.gates) == 0 && x.maxWait == 0 && !x.detached }
+
+// links are a task's places in the pool's lists. They are guarded by takeMu.
+type links struct {
+	inOrder   order.Node[task] // in a source, among the held tasks, or among those that run on no worker of their own
+	expiry    *alarm           // for MaxWait
+	followers followerList     // nested waits to tell when it moves
+	loan      *loan            // if it has lent or borrowed a worker
+	pins      int32            // goroutines that are calling its context; see cancel.go
+	uncounted bool             // it is queued, and takes no room
+	held      bool             // a gate holds it
+	outside   bool             // it is held, and not in any line
+	guest     bool             // it runs on a caller or a lent worker
+}
+
+// spares are the things that a pool keeps for reuse, so that Execute allocates nothing. They are guarded by takeMu.
+type spares struct {
+	records spare.Stock[task]
+	links   spare.Stock[links]
+	tickets spare.Stock[ticket]
+}
+
+func (t *task) linksLocked() *links {
+	if t.links == nil {
+		if t.links = t.pool.spares.links.Get(); t.links == nil {
+			t.links = new(links)
+		}
+	}
+	return t.links
+}
+
+// recordLocked returns e's record. For a bare function it takes a reusable one.
+func (p *Pool) recordLocked(e entry) *task {
+	if e.Ref != nil {
+		return e.Ref
+	}
+	t := p.spares.records.Get()
+	if t == nil {
 		both := new(struct {
 			task
 			extras
 		})
 		t = &both.task
-		t.pool, t.ctx, t.x, t.recycled = p, context.Background(), &both.extras, true
+		t.pool, t.x, t.first.Parent, both.reusable = p, &both.extras, context.Background(), true
 	}
-	t.body = bareFunc(fn)
-	t.fitPool()
+	if t.owner = bareFunc(e.Func); p.stamps {
+		t.since = p.now()
+	}
 	return t
 }
 
-// recycle keeps the record of a task of Execute that succeeded. What a Task's methods read stays as it is. It needs mu.
-func (t *task) recycle() {
-	t.body, t.stage = nil, waiting
+// recycleLocked keeps a reusable record whose task has succeeded. What a Task's methods read stays as it is.
+func (t *task) recycleLocked() {
+	t.state.Store(uint32(stageWaiting))
+	t.owner = nil
 	t.x.uses++
-	t.pool.records.Put(t)
+	t.pool.spares.records.Put(t)
 }
 
-// recordOf returns e's record, making one if it is a bare function.
-func (p *Pool) recordOf(e entry) *task {
-	if e.Ref != nil {
-		return e.Ref
-	}
-	return p.newRecord(e.Func)
+// newHookedRecord returns a record for a bare function on a pool whose hooks will see its context.
+func (p *Pool) newHookedRecord(fn func()) *task {
+	t := &task{pool: p, owner: bareFunc(fn), since: p.now()}
+	t.first.Parent = context.Background()
+	return t
 }
 
-// prepare checks a submit's arguments and completes the record, whose body is set.
-func (t *task) prepare(ctx context.Context, p *Pool, opts []TaskOption, kind scheduleKind) error {
+// prepare checks a submit's arguments and completes the record, whose owner is
+// set. s is nil unless the task is the first of several.
+func (t *task) prepare(ctx context.Context, e Executor, opts []TaskOption, s *series) error {
+	p := baseOf(e)
 	switch {
 	case p == nil:
 		return errNilExecutor
 	case ctx == nil:
 		return errNilContext
-	case t.body == nil:
+	case t.owner == nil:
 		return errNilFunc
 	}
-	t.pool, t.ctx = p, ctx
-	if len(opts) > 0 {
-		t.x = new(extras)
-		if err := t.x.apply(opts, p.kind, kind); err != nil {
-			return err
-		}
-	}
-	t.fitPool()
-	if t.x != nil && kind == oneShot {
-		t.since = addTime(t.since, t.x.drawJitter())
-	}
-	return nil
-}
-
-// fitPool adds what the pool's source and hooks need of every task.
-func (t *task) fitPool() {
-	p := t.pool
-	if t.x == nil && !p.direct && p.kind != scheduledPool {
-		t.x = new(extras)
-	}
-	if p.timed || t.limitsWait() {
+	t.pool, t.first.Parent = p, ctx
+	if p.stamps {
 		t.since = p.now()
 	}
-}
-
-// handle returns the Task of t, which may be nil. Only the owner may call it.
-func (t *task) handle() Task {
-	if t == nil {
-		return Task{}
-	}
-	if !t.exposed {
-		t.exposed = true
-	}
-	h := Task{t: t}
-	h.use = h.options().uses
-	return h
-}
-
-func (t *task) limitsWait() bool { return t.x != nil && t.x.maxWait > 0 }
-func (t *task) detached() bool   { return t.x != nil && t.x.detached }
-
-// The methods below also take nil, the record of a bare function.
-
-func (t *task) isExempt() bool { return t != nil && t.x != nil && t.x.exempt }
-
-// hasSuccessor reports whether t's end may queue another task, which takes both locks. It needs mu.
-func (t *task) hasSuccessor() bool {
-	if t == nil || t.x == nil {
-		return false
-	}
-	ln := t.x.line
-	return t.x.series != nil || ln != nil && (ln.numWaiting > 0 || !ln.noRoom.Empty())
-}
-
-// dueAtOnce reports whether t is to run once, and now.
-func (t *task) dueAtOnce() bool {
-	return t == nil || t.seriesOf() == nil && t.since <= t.pool.now()
-}
-
-func (t *task) seriesOf() *series {
-	if t.x == nil {
+	if len(opts) == 0 {
 		return nil
 	}
-	return t.x.series
+	return t.applyOptions(e, opts, s)
 }
+
+// context returns the context that governs t.
+func (t *task) context() context.Context { return t.first.Parent }
+
+// mayEnd reports false if t's context is known never to end.
+func (t *task) mayEnd() bool { return taskctx.MayEnd(t.first.Parent) }
+
+// runContext returns the context of t's present or next run.
+func (t *task) runContext() *runContext {
+	if t.x != nil && t.x.run != nil {
+		return t.x.run
+	}
+	return &t.first
+}
+
+// detached returns the context of a task that was given Detached, or nil.
+func (t *task) detached() *taskctx.Detached {
+	if t.x == nil || !t.x.detached {
+		return nil
+	}
+	return t.first.Parent.(*taskctx.Detached)
+}
+
+// acceptedLocked is the part of acceptance for a task with extras.
+func (t *task) acceptedLocked() {
+	if d := t.detached(); d != nil {
+		d.Retain()
+	}
+	for _, g := range t.x.gates {
+		g.acceptedLocked()
+	}
+}
+
+// The methods below also take nil, which stands for a bare function.
+
+func (t *task) hasGates() bool    { return t != nil && t.x != nil && len(t.x.gates) > 0 }
+func (t *task) limitsWait() bool  { return t != nil && t.x != nil && t.x.maxWait > 0 && !t.hasRun() }
+func (t *task) isUncounted() bool { return t != nil && t.links != nil && t.links.uncounted }
+func (t *task) isHeld() bool      { return t != nil && t.links != nil && t.links.held }
+func (t *task) isReusable() bool  { return t != nil && t.x != nil && t.x.reusable }
+
+// waitDeadline returns when the task's MaxWait runs out.
+func (t *task) waitDeadline() time.Duration { return addTime(t.since, t.x.maxWait) }

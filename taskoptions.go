@@ -2,29 +2,45 @@ package executor
 
 import (
 	"math/rand/v2"
+	"sync"
 	"time"
+
+	"github.com/executor/executor/internal/taskctx"
 )
 
 // TaskOption changes how one task is handled. One that does not apply to the
 // task, or that has a bad value, makes the submit return [ErrInvalid].
 type TaskOption func(*taskOptions) error
 
+// taskSettings is the options that a task keeps.
+type taskSettings struct {
+	name      string
+	tag       any
+	priority  int
+	timeout   time.Duration
+	maxWait   time.Duration
+	onDone    []func(error)
+	onFull    RejectPolicy
+	hasOnFull bool
+	detached  bool
+	coalesce  bool
+}
+
+// taskOptions is the scratch space to which options are applied.
 type taskOptions struct {
-	name        string
-	tag         any
-	priority    int
-	timeout     time.Duration
-	maxWait     time.Duration
+	taskSettings
+	retry       func(attempt int, err error) (time.Duration, bool)
+	deps        []*future
+	hasDeps     bool
 	jitter      time.Duration
-	onDone      []func(error)
-	onFull      RejectPolicy
-	overrides   bool // onFull is set
-	detached    bool
 	catchUp     bool
 	stopOnError bool
 }
 
-func (o *taskOptions) apply(opts []TaskOption, pool poolKind, kind scheduleKind) error {
+var scratchOptions = sync.Pool{New: func() any { return new(taskOptions) }}
+
+// apply sets and checks the options of a task for e.
+func (o *taskOptions) apply(opts []TaskOption, e Executor, kind scheduleKind) error {
 	for i, opt := range opts {
 		if opt == nil {
 			return invalid("task option %d is nil; leave it out", i)
@@ -33,6 +49,7 @@ func (o *taskOptions) apply(opts []TaskOption, pool poolKind, kind scheduleKind)
 			return err
 		}
 	}
+	pool := e.base().kind
 	switch {
 	case o.catchUp && kind != fixedRate:
 		return invalid("CatchUp applies to ScheduleAtFixedRate only; leave it out")
@@ -40,17 +57,63 @@ func (o *taskOptions) apply(opts []TaskOption, pool poolKind, kind scheduleKind)
 		return invalid("StopOnError applies to a series only; leave it out")
 	case o.jitter > 0 && pool != scheduledPool:
 		return invalid("Jitter(%v) applies to a ScheduledPool only; leave it out", o.jitter)
-	case o.overrides:
+	case o.retry != nil && kind != oneShot:
+		return invalid("Retry does not apply to a series, which runs again anyway; leave it out")
+	case o.coalesce && o.hasDeps:
+		return invalid("Coalesce does not go with DependsOn; leave one out")
+	case o.coalesce && !hasRoute(e):
+		return invalid("Coalesce applies to a key or a bulkhead only; leave it out, or submit through NewKeyed or NewLimited")
+	case o.hasOnFull:
 		return pool.checkPolicy(o.onFull)
 	}
 	return nil
 }
 
-func (o *taskOptions) drawJitter() time.Duration {
-	if o.jitter == 0 {
+func hasRoute(e Executor) bool {
+	r, err := e.route()
+	return r != nil || err != nil
+}
+
+// applyOptions is the part of prepare for a task with options.
+func (t *task) applyOptions(e Executor, opts []TaskOption, s *series) error {
+	o := scratchOptions.Get().(*taskOptions)
+	defer func() {
+		*o = taskOptions{}
+		scratchOptions.Put(o)
+	}()
+	kind := oneShot
+	if s != nil {
+		kind = s.kind
+	}
+	if err := o.apply(opts, e, kind); err != nil {
+		return err
+	}
+	if o.maxWait > 0 && !t.pool.stamps {
+		t.since = t.pool.now()
+	}
+	x := t.ensureExtras()
+	if x.taskSettings = o.taskSettings; o.detached {
+		t.first.Parent = taskctx.Detach(t.first.Parent)
+	}
+	if x.needsPool = o.hasDeps || o.retry != nil; o.hasDeps {
+		t.addGate(newDependencyGate(t, o.deps))
+	}
+	if o.retry != nil {
+		t.addGate(&retryGate{baseGate: baseGate{t}, next: o.retry})
+	}
+	if s != nil {
+		s.maxJitter, s.catchUp, s.stopOnError = o.jitter, o.catchUp, o.stopOnError
+	} else {
+		t.since = addTime(t.since, drawJitter(o.jitter))
+	}
+	return nil
+}
+
+func drawJitter(limit time.Duration) time.Duration {
+	if limit == 0 {
 		return 0
 	}
-	return rand.N(o.jitter)
+	return rand.N(limit)
 }
 
 // Named names the task, for [Task.Name] and the default error handler's log.
@@ -68,7 +131,7 @@ func Priority(n int) TaskOption {
 	return func(o *taskOptions) error { o.priority = n; return nil }
 }
 
-// Timeout ends the task's context d after the task starts. d must be above zero.
+// Timeout ends the task's context d after the task, or each attempt, starts. d must be above zero.
 func Timeout(d time.Duration) TaskOption {
 	return func(o *taskOptions) error { o.timeout = d; return positive("Timeout", d) }
 }
@@ -87,15 +150,16 @@ func positive(what string, d time.Duration) error {
 }
 
 // Detached lets the task outlive its submitter's context, which then bounds only
-// the wait for admission. The task keeps the context's values, so in an endless
-// chain of tasks that each add some, submit with a fresh context now and then.
+// the wait for admission. The task keeps the context's values. An endless chain
+// of detached tasks keeps those that its first 100 and its latest 100 generations
+// added, and may forget those between.
 func Detached() TaskOption {
 	return func(o *taskOptions) error { o.detached = true; return nil }
 }
 
 // OnFull overrides the pool's policy for this task.
 func OnFull(policy RejectPolicy) TaskOption {
-	return func(o *taskOptions) error { o.onFull, o.overrides = policy, true; return nil }
+	return func(o *taskOptions) error { o.onFull, o.hasOnFull = policy, true; return nil }
 }
 
 // OnDone has fn called once with the task's error, if the submit returned nil:

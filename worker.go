@@ -2,36 +2,82 @@ package executor
 
 import (
 	"context"
-	"runtime"
 	"runtime/pprof"
 	"time"
 
 	"github.com/executor/executor/internal/ctl"
+	"github.com/executor/executor/internal/guard"
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/probe"
 )
 
-// worker is one unit of ctl's count. It outlives its goroutine if a task or a hook calls Goexit.
+// Parking and waking.
+//
+// A worker that finds no task parks on the idle stack. One that is woken counts
+// as searching from that moment until it has looked at the queue. Whoever
+// releases putMu keeps this true:
+//
+//	if a task may start and a worker is parked, some worker is searching.
+//
+// So a submitter wakes a worker only if none is on its way, and a searcher that
+// takes a task wakes the next if tasks remain. No wake-up can be lost, because a
+// task is added, and a worker stops searching or parks, only under putMu: either
+// the worker sees the task, or the submitter sees the worker. The top of the
+// stack is woken first, so that under a trickle the rest reach their keep-alive.
+//
+// Three other designs are worse. A wake-up for each task, as with sync.Cond, pays
+// a goroutine switch for each task of a burst. One lock for both ends makes
+// submitters and workers take turns at a cache line. And a worker that yields
+// before it parks counts as searching while it sits behind every busy goroutine
+// in the process, so a task can wait milliseconds for it.
+
+// idleWorkers is guarded by putMu.
+type idleWorkers struct {
+	stack     list.List[worker] // the latest at the back
+	searching int
+}
+
+// take makes a parked worker a searcher. The caller owes it a signal.
+func (i *idleWorkers) take(w *worker) {
+	i.stack.Remove(&w.inIdle)
+	i.searching++
+}
+
+// takeIfNoneSearches is take for the top of the stack, if a new task needs that. Otherwise it returns nil.
+func (i *idleWorkers) takeIfNoneSearches() *worker {
+	if i.searching > 0 || i.stack.Empty() {
+		return nil
+	}
+	w := i.stack.Back()
+	i.take(w)
+	return w
+}
+
+// worker is one unit of ctl's count. It outlives its goroutine if user code calls Goexit.
 type worker struct {
-	pool   *Pool   // immutable
-	waiter *waiter // immutable
+	pool   *Pool // immutable
+	waiter park.Waiter
+	place  place
 
-	// Written under mu: by its goroutine, or while that is parked, yielding or yet to start.
-	busy   bool        // it holds a task
-	job    entry       // that task; its goroutine clears Func, which nobody else reads
-	fresh  *runContext // for its next task, so that none is allocated under a lock; its goroutine renews it with no lock
-	record *task       // for the tasks of a stream that have none
-	idling bool
-	idleAt time.Duration // when its keep-alive began, if idling
+	// Written under takeMu: by its goroutine, or before that starts.
+	job       entry  // the task that it has claimed; its goroutine clears Func, which nobody else reads
+	hasJob    bool   // it has one
+	sample    uint64 // the observer's name for that task, or 0
+	lentOut   *loans // a loan of it has outlasted its task
+	away      bool   // it is in a callback, and so not about to take a task
+	idling    bool
+	idleSince time.Duration // when its keep-alive began, if idling
 
-	// Guarded by mu.
-	tasks int    // its own task, and those that run on it by loan
-	watch *watch // that of its latest task; see cancel.go
-	frame frame
-	node  list.Node[worker]
+	inAll  list.Node[worker] // guarded by takeMu
+	inKept list.Node[worker] // guarded by takeMu
+	inIdle list.Node[worker] // guarded by putMu
 
 	// Its goroutine's.
-	mishap  *task // the record made for a bare function that panicked or called Goexit
-	greeted bool  // the WorkerStart hooks have run, and the WorkerExit hooks have not
+	result        result // of job
+	jobBegun      bool   // job has run, or is running
+	panicked      *task  // the record made for a bare function that panicked or called Goexit
+	startHooksRan bool   // and the WorkerExit hooks have not
 
 	_ cacheGap
 }
@@ -47,282 +93,269 @@ func workerLabels(name string) context.Context {
 // work is the worker's goroutine.
 func (w *worker) work() {
 	p := w.pool
-	pprof.SetGoroutineLabels(p.labels) // or it would wear its first submitter's
+	pprof.SetGoroutineLabels(p.workers.labels) // or it would wear its first submitter's
 	serving, retired := false, false
 	defer func() {
 		switch {
 		case retired:
-			defer p.dropHold()
-		case serving: // Goexit: settle the task, and carry on in a new goroutine
+			defer p.life.dropHold()
+		case serving: // Goexit: end the task, and carry on in a new goroutine
 			defer func() { go w.work() }()
-			p.lock()
-			w.finish()
-			p.unlock()
+			defer w.exit()
+			w.recoverFromGoexit()
+			return
 		default: // Goexit in WorkerStart: the new goroutine skips the hooks, or it would end the same way
 			go w.work()
 			return
 		}
-		w.greeted = false
-		p.callHooks(nil, func(h *Hooks) { callIfSet(h.WorkerExit) })
+		w.exit()
 	}()
-	if !w.greeted {
-		w.greeted = true
+	if !w.startHooksRan {
+		w.startHooksRan = true
 		p.callHooks(nil, func(h *Hooks) { callIfSet(h.WorkerStart) })
 	}
 	serving = true
-	if !w.busy {
+	if !w.hasJob {
 		p.lock()
-		w.search()
+		w.searchAndUnlock()
 	}
-	for w.busy {
+	for w.hasJob {
 		if t := w.job.Ref; t != nil {
-			w.serve(t)
+			w.runRecord(t)
 		} else {
-			w.serveBare()
+			w.runBare()
 		}
 	}
 	retired = true
 }
 
-// serve performs t, and goes on to the next task.
-func (w *worker) serve(t *task) {
-	p := w.pool
-	p.perform(t)
-	if w.fresh == nil {
-		pprof.SetGoroutineLabels(p.labels) // pprof.Do in a task leaves its context's behind
-		w.fresh = new(runContext)
-	}
-	p.mu.Lock()
-	w.next()
+// exit is the last that a worker's goroutine does.
+func (w *worker) exit() {
+	w.startHooksRan = false
+	defer w.pool.callHooks(nil, func(h *Hooks) { callIfSet(h.WorkerExit) })
+	w.place.close()
 }
 
-// serveBare is serve for the bare function that the worker holds and for those
-// that follow it, all under one guard.
-func (w *worker) serveBare() {
+func (w *worker) recoverFromGoexit() {
 	p := w.pool
+	if w.jobBegun {
+		p.lockToFinish(w.job.Ref)
+		w.finishLocked()
+	} else {
+		p.lockTake()
+	}
+	p.lockPut()
+	w.setAwayLocked(!w.hasJob && w.lentOut == nil)
+	p.unlock()
+}
+
+// runRecord runs t, and goes on to the next task.
+func (w *worker) runRecord(t *task) {
+	p := w.pool
+	w.jobBegun = true
+	t.run(&w.result)
+	pprof.SetGoroutineLabels(p.workers.labels) // pprof.Do in a task leaves its context's behind
+	p.lockToFinish(t)
+	w.nextAndUnlock()
+}
+
+// runBare is runRecord for the bare function that the worker has claimed and for
+// those that follow it, all under one guard. It is the one exception to the rule
+// that every task ends in finishLocked.
+func (w *worker) runBare() {
+	p := w.pool
+	q := &p.queue
 	inTask, err := false, ErrGoexit
 	report := func() {
-		w.mishap = p.failedRecord(err)
-		p.report(w.mishap, nil, Outcome{})
+		w.panicked = p.newHookedRecord(nil)
+		w.panicked.state.Store(uint32(stageRunning) | flagHasRun)
+		w.result = result{outcome: panicked, err: errorOfRun(err), ran: true}
+		p.alert(w.panicked, w.result)
 	}
 	defer func() {
 		if inTask {
 			report()
 		}
 	}()
-	err = catch(func() {
+	caught := guard.Catch(func() {
 		for fn := w.job.Func; fn != nil; {
-			w.job.Func, inTask = nil, true
+			w.job.Func, w.jobBegun, inTask = nil, true, true
 			fn()
 			inTask = false
-			p.mu.Lock()
-			if fn = nil; p.express {
-				fn = p.fifo.PopFunc()
+			p.lockTake()
+			if fn = nil; q.fastBare {
+				fn = q.fifo.PopFunc()
 			}
 			if fn == nil {
-				w.next()
+				w.nextAndUnlock()
 				fn = w.job.Func
 				continue
 			}
-			// All that finish and claim come to, from one bare function to the next.
-			p.ended[succeeded]++
-			p.dequeued++
-			p.mu.Unlock()
+			// All that finishing and claiming come to, from one bare function to the next.
+			p.counts.ended[succeeded]++
+			p.takeMu.Unlock()
 		}
 	})
-	if err == nil {
+	if caught == nil {
 		return
 	}
 	if p.crash || !inTask { // the pool's own fault is no task's
-		crash(err)
+		caught.Crash()
 	}
-	inTask = false
+	inTask, err = false, panicError(caught)
 	report()
-	p.mu.Lock()
-	w.next()
+	p.lockTake()
+	w.nextAndUnlock()
 }
 
-// next ends the task that the worker holds and claims another, waiting for one
-// if it must, or else retires the worker. It is called with mu, and releases it.
-func (w *worker) next() {
+// nextAndUnlock ends the worker's task and claims another, waiting for one if it
+// must, or else retires the worker. It is called with takeMu.
+func (w *worker) nextAndUnlock() {
 	p := w.pool
-	if p.express && w.tasks == 1 && !w.job.Ref.hasSuccessor() {
-		w.finish()
-		if e, ok := p.fifo.Pop(); ok {
-			p.dequeued++
-			if w.claim(e); !p.streamOver {
-				p.release()
-				return
-			}
-			p.put.Lock()
+	w.finishLocked()
+	if p.queue.fastTake && p.owed.chores == nil && w.lentOut == nil {
+		if e, ok := p.queue.popFastLocked(); ok {
+			w.claimLocked(e, nil)
 			p.unlock()
 			return
 		}
 	}
-	p.put.Lock()
-	w.search()
+	p.lockPut()
+	w.searchAndUnlock()
 }
 
-// search is next's slow path. It is called with both locks, and releases them.
-func (w *worker) search() {
+// searchAndUnlock is the slow path of nextAndUnlock. It is called with both locks.
+func (w *worker) searchAndUnlock() {
 	p := w.pool
-	plain := !w.job.Ref.hasSuccessor()
-	w.finish()
-	if p.later != nil { // such as a series' OnDone: not while it holds its next task
-		p.unlock()
-		p.lock()
-	}
-	w.awaitLoans()
-	for yielded := false; ; {
-		if !p.noRoom.Empty() {
-			p.admitWaiting()
-		}
-		c := p.ctl.Load()
-		if c.Workers() > p.max || c.State() != ctl.Running && p.queued() == 0 {
-			break
-		}
-		if !p.paused && p.queued() > 0 {
-			if e, ok := p.src.pop(); ok {
-				p.dequeued++
-				w.claim(e)
-				p.unlockAsWorker(plain)
-				return
-			}
-		}
-		if !yielded && p.searching < maxYielders {
-			yielded = true
-			if w.yield(plain) {
-				return
-			}
+	q := &p.queue
+	for {
+		w.setAwayLocked(false)
+		p.settleLocked()
+		if p.owed.chores != nil { // not while it has its next task, or is on the idle stack
+			w.setAwayLocked(w.lentOut == nil)
+			p.unlock()
+			p.lock()
 			continue
 		}
-		w.keepWatch(nil)
-		keepAlive := w.keepAliveLeft(c)
+		if w.lentOut != nil {
+			p.sleepAndUnlock(&w.lentOut.worker, nil)
+			p.lock()
+			continue
+		}
+		c, queued := p.ctl.Load(), q.lenLocked()
+		if c.Workers() > p.max || c.State() != ctl.Running && queued == 0 {
+			break
+		}
+		if queued > 0 && !p.life.paused {
+			if e, reason, ok := q.popLocked(); ok {
+				w.claimLocked(e, reason)
+				p.unlock()
+				return
+			}
+		}
+		keepAlive := w.keepAliveLeftLocked(c)
 		if keepAlive <= 0 {
 			break
 		}
-		if w.park(keepAlive) {
-			return
-		}
+		w.parkLocked(keepAlive)
 	}
-	w.keepWatch(nil)
-	p.ctl.RemoveWorker()
-	p.workers.Remove(&w.node)
-	p.holds++ // until its WorkerExit hooks have run
+	p.workers.removeLocked(w)
 	p.unlock()
 }
 
-// maxYielders is the number of searchers at which a worker parks without yielding
-// first. A second saves a wake-up when the first takes a task; more only crowd the scheduler.
-const maxYielders = 2
-
-// yield lets submitters run before the worker gives up and parks. It is called with
-// both locks. It reports true, with none, if it has been handed a task, and otherwise holds both again.
-func (w *worker) yield(plain bool) (handed bool) {
+// parkLocked sleeps on the idle stack. It needs both locks, and releases them meanwhile.
+func (w *worker) parkLocked(timeout time.Duration) {
 	p := w.pool
-	p.searching++
-	p.yielder = w
-	p.unlockAsWorker(plain)
-	runtime.Gosched()
+	q := &p.queue
+	if q.traits.delays && !p.life.paused {
+		timeout = min(timeout, q.source.parking(w))
+	}
+	p.idle.stack.Push(&w.inIdle, w)
+	p.unlock()
+	pprof.SetGoroutineLabels(p.workers.labels) // as in runRecord, but once for any number of bare functions
+	signalled := w.waiter.Sleep(nil, nil, timeout)
 	p.lock()
-	p.searching--
-	p.yielder = nil
-	if !w.busy {
-		return false
-	}
-	p.unlockAsWorker(true)
-	return true
-}
-
-// unlockAsWorker is unlock for a worker that has taken a task or is searching,
-// and, if plain, has queued none.
-func (p *Pool) unlockAsWorker(plain bool) {
-	p.unlockEased(plain && p.direct && (p.searching > 0 || p.queued() == 0))
-}
-
-// park sleeps on the idle stack. It is called with both locks. It reports true,
-// with none, if it has been handed a task, and otherwise holds both again.
-func (w *worker) park(timeout time.Duration) (handed bool) {
-	p := w.pool
-	if !p.paused {
-		timeout = min(timeout, p.src.parking(w.waiter))
-	}
-	w.waiter.join(&p.idle)
-	p.unlock()
-	pprof.SetGoroutineLabels(p.labels) // as in serve, but once for any number of bare functions
-	if !w.waiter.sleep(nil, nil, timeout) {
-		p.lock()
-		if w.waiter.waiting() {
-			w.waiter.leave()
-			p.src.unparked(w.waiter)
-			return false
-		}
+	if w.inIdle.Linked() {
+		p.idle.take(w)
+	} else if !signalled {
 		p.unlock()
-		w.waiter.sleep(nil, nil, forever)
+		w.waiter.Collect()
+		p.lock()
 	}
-	if w.busy {
-		return true
+	p.idle.searching--
+	if w.inKept.Linked() {
+		p.workers.keptForPending.Remove(&w.inKept)
 	}
-	p.lock()
-	p.searching--
-	p.src.unparked(w.waiter)
-	return false
+	if q.traits.delays {
+		q.source.unparked(w)
+	}
 }
 
-// claim makes e the worker's task. It needs mu.
-func (w *worker) claim(e entry) {
+// claimFirstLocked gives a new worker its first task. If that has to wait for the
+// WorkerStart hooks, it counts as running meanwhile, since nothing can take it back.
+func (w *worker) claimFirstLocked(e entry) {
+	if w.claimLocked(e, nil); e.Ref != nil && e.Ref.stage() == stageClaimed && w.pool.hasWorkerStart() {
+		e.Ref.markRunning()
+	}
+}
+
+// claimLocked makes e the worker's task. If there is a reason, the worker is to drop it.
+func (w *worker) claimLocked(e entry, reason *notRunError) {
+	probe.Step()
 	p := w.pool
-	if e.Call != nil {
-		if w.record == nil {
-			w.record = new(task)
+	w.setAwayLocked(false)
+	if o := p.workers.observer; o != nil && reason == nil {
+		if w.sample = o.startedLocked(); w.sample != 0 {
+			e = entry{Ref: p.recordLocked(e)}
 		}
-		e = p.stream.fill(w.record, p, e.Call)
 	}
-	w.job, w.busy, w.idling = e, true, false
-	w.tasks++
-	p.busy++
-	t := e.Ref
-	if t == nil {
-		p.active++
-		w.keepWatch(nil)
+	w.job, w.hasJob, w.idling = e, true, false
+	p.workers.busy++
+	if e.Ref == nil {
+		p.counts.active++
 		return
 	}
-	w.keepWatch(t.watch)
-	if p.start(t) {
-		c := w.fresh
-		if w.fresh = nil; c == nil {
-			c = new(runContext)
-		}
-		c.enter(t, &w.frame)
-	}
+	w.result = p.claimLocked(e.Ref, &w.place, reason)
+	w.result.timed = w.sample != 0
 }
 
-// drop counts one task off the worker, which is free once it has none. It needs mu.
-func (w *worker) drop() {
-	if w.tasks--; w.tasks == 0 {
-		w.pool.busy--
-	}
-}
-
-// finish ends the task that the worker holds, if any. It needs mu, and put too
-// if the task has a successor.
-func (w *worker) finish() {
-	if !w.busy {
-		return
-	}
+// finishLocked ends the worker's task. The worker is free from then on, unless it is lent out.
+func (w *worker) finishLocked() {
 	p := w.pool
 	t := w.job.Ref
 	if t == nil {
-		t, w.mishap = w.mishap, nil
+		t, w.panicked = w.panicked, nil
 	}
-	p.finish(t)
-	if t != nil && t == w.record {
-		if t.exposed {
-			w.record = nil
-		} else {
-			*t = task{}
+	w.job, w.hasJob, w.jobBegun = entry{}, false, false
+	if t == nil {
+		p.counts.active--
+		p.counts.ended[succeeded]++
+		p.workers.busy--
+		return
+	}
+	if l := t.loans(); l != nil && l.outlast(t) {
+		w.lentOut, l.heldWorker = l, w
+	} else {
+		p.workers.busy--
+	}
+	r := w.result
+	w.result.err = nil
+	p.endRunLocked(t, r)
+	if sample := w.sample; sample != 0 {
+		if w.sample = 0; p.workers.observer != nil {
+			p.workers.observer.endedLocked(sample, r)
 		}
 	}
-	w.job, w.busy = entry{}, false
-	w.drop()
+}
+
+// setAwayLocked says whether a free worker is in a callback. It needs both locks for a change.
+func (w *worker) setAwayLocked(away bool) {
+	if w.away == away {
+		return
+	}
+	if w.away = away; away {
+		w.pool.workers.away++
+	} else {
+		w.pool.workers.away--
+	}
 }

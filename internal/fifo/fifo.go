@@ -5,21 +5,21 @@
 package fifo
 
 import (
-	"context"
 	"iter"
 	"sync"
+
+	"github.com/executor/executor/internal/probe"
 )
 
-// Item is a function of either shape, or a reference to a T. One that has none of them is a hole.
+// Item is a function or a reference to a T. One that has neither is a hole.
 type Item[T any] struct {
 	Func func()
-	Call func(context.Context) error
 	Ref  *T
 }
 
-func (it *Item[T]) hole() bool { return it.Ref == nil && it.Func == nil && it.Call == nil }
+func (it *Item[T]) hole() bool { return it.Ref == nil && it.Func == nil }
 
-// chunkLen fills the allocator's 3 KiB class, with the link and its own header.
+// chunkLen fills the allocator's 2 KiB class, with the link and its own header.
 const chunkLen = 127
 
 type chunk[T any] struct {
@@ -84,8 +84,8 @@ func (q *Queue[T]) Push(it Item[T]) *Item[T] {
 // Refresh lets the front end see all that has been pushed. It needs both locks.
 func (q *Queue[T]) Refresh() { q.visible = q.back.n }
 
-// RefreshUpTo is Refresh, but lets the front end see no more than n slots.
-func (q *Queue[T]) RefreshUpTo(n int) { q.visible = min(q.back.n, q.front.n+uint64(n)) }
+// Len returns the number of items. It needs both locks.
+func (q *Queue[T]) Len() int { return int(q.back.n-q.front.n) - q.holes }
 
 // PopFunc is a cheap attempt at Pop: it removes the oldest item if that is a bare
 // function and close at hand, and otherwise returns nil. It needs the front lock.
@@ -132,8 +132,7 @@ func (q *Queue[T]) trim() bool {
 	return false
 }
 
-// Remove takes out the item in slot, in amortized constant time. It needs both
-// locks, and voids every Mark.
+// Remove takes out the item in slot, in amortized constant time. It needs both locks.
 func (q *Queue[T]) Remove(slot *Item[T]) {
 	*slot = Item[T]{}
 	q.holes++
@@ -147,6 +146,7 @@ func (q *Queue[T]) Remove(slot *Item[T]) {
 // compact sends each of the n items once round the queue, which sheds the holes.
 func (q *Queue[T]) compact(n int) {
 	for range n {
+		probe.Step()
 		it, _ := q.Pop()
 		if slot := q.Push(it); it.Ref != nil {
 			q.moved(slot)
@@ -159,11 +159,11 @@ func (q *Queue[T]) compact(n int) {
 // Back returns the place of the next item to be pushed. It needs the back lock.
 func (q *Queue[T]) Back() Mark[T] { return q.back }
 
-// From yields the slots of the items that are still there from m on, oldest
-// first; the zero Mark yields them all. It needs both locks, and the loop must
-// not go on after changing the queue.
-func (q *Queue[T]) From(m Mark[T]) iter.Seq[*Item[T]] {
-	return func(yield func(*Item[T]) bool) {
+// From yields the places and slots of the items that are still there from m on,
+// oldest first. The zero Mark yields them all, and so may any other after a Remove.
+// It needs both locks, and the loop must not go on after changing the queue.
+func (q *Queue[T]) From(m Mark[T]) iter.Seq2[Mark[T], *Item[T]] {
+	return func(yield func(Mark[T], *Item[T]) bool) {
 		if m.n <= q.front.n {
 			m = q.front
 		}
@@ -171,7 +171,7 @@ func (q *Queue[T]) From(m Mark[T]) iter.Seq[*Item[T]] {
 			if m.at >= chunkLen {
 				m.chunk, m.at = m.chunk.next, 0
 			}
-			if slot := &m.chunk.items[m.at]; !slot.hole() && !yield(slot) {
+			if slot := &m.chunk.items[m.at]; !slot.hole() && !yield(m, slot) {
 				return
 			}
 		}

@@ -64,7 +64,7 @@ func (q *queue) pop() (id int, ok bool) {
 
 func (q *queue) idsFrom(m fifo.Mark[value]) []int {
 	ids := []int{}
-	for slot := range q.From(m) {
+	for _, slot := range q.From(m) {
 		ids = append(ids, q.idOf(*slot))
 	}
 	return ids
@@ -173,73 +173,11 @@ func TestBothEndsWorkAtOnceEachUnderItsOwnLock(t *testing.T) {
 	assert.Equal(t, slices.Repeat([]int{1}, items), taken)
 }
 
-func TestRefreshUpToShowsTheFrontThatManySlotsAtMost(t *testing.T) {
-	q := newQueue()
-	for id := range 5 {
-		q.push(id, id%2 == 0)
-	}
-	for _, want := range [][]int{{0, 1, 2}, {3, 4}} {
-		q.RefreshUpTo(3)
-		var ids []int
-		for id, ok := q.pop(); ok; id, ok = q.pop() {
-			ids = append(ids, id)
-		}
-		assert.Equal(t, want, ids)
-	}
-}
-
-func TestRefreshUpToHidesNoItemForGoodAndNoneFromFrom(t *testing.T) {
-	random := seeded.Rand(t)
-	q := newQueue()
-	// The ids from front up to next are in slots, of which those below visible can be seen.
-	// Too few are removed for the queue to be compacted, so an item keeps its slot.
-	var values []*value
-	removed := map[int]bool{}
-	front, visible := 0, 0
-	skipHoles := func() {
-		for front < visible && removed[front] {
-			front++
-		}
-	}
-	for step := range 20_000 {
-		next := len(values)
-		switch n := random.IntN(100); {
-		case n < []int{60, 10}[step/1000%2]:
-			values = append(values, q.push(next, random.IntN(4) == 0))
-		case n < 90:
-			skipHoles()
-			id, ok := q.pop()
-			if require.Equal(t, front < visible, ok); ok {
-				require.Equal(t, front, id)
-				front++
-			}
-		case n < 98:
-			slots := random.IntN(1 << random.IntN(9))
-			q.RefreshUpTo(slots)
-			visible = min(next, front+slots)
-		case n == 98 && front < next:
-			if id := front + random.IntN(next-front); values[id] != nil && !removed[id] {
-				q.Remove(values[id].slot)
-				removed[id], visible = true, next
-				skipHoles()
-			}
-		default:
-			want := []int{}
-			for id := front; id < next; id++ {
-				if !removed[id] {
-					want = append(want, id)
-				}
-			}
-			require.Equal(t, want, q.idsFrom(fifo.Mark[value]{}))
-		}
-	}
-}
-
 func TestFromStopsWhenItsLoopDoes(t *testing.T) {
 	q := newQueue()
 	q.push(1, false)
 	q.push(2, false)
-	for slot := range q.From(fifo.Mark[value]{}) {
+	for _, slot := range q.From(fifo.Mark[value]{}) {
 		q.Remove(slot)
 		break
 	}

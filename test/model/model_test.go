@@ -264,7 +264,7 @@ func (r *modelRun) setLimits() {
 	m := &r.model
 	moving := 0
 	for _, ln := range m.lines {
-		moving += min(1, len(ln.waiting)+len(ln.blocked))
+		moving += min(1, len(ln.waiting)+len(ln.blocked.tasks))
 	}
 	if moving > 1 { // no order among keys is promised, so let only places open, not slots
 		m.limits.Running = 1

@@ -24,7 +24,7 @@ type modelPool struct {
 	busy    int          // workers that hold a task
 	tasks   []*modelTask // every submit so far
 	queue   []*modelTask // oldest first
-	blocked []*modelTask // submitters that wait for room in the queue
+	blocked modelRoom    // submitters that wait for room in the queue
 	lines   [modelKeys]modelLine
 	alerts  int // calls of the error handler
 }
@@ -32,8 +32,28 @@ type modelPool struct {
 const modelKeys = 2
 
 type modelLine struct {
-	running          int
-	waiting, blocked []*modelTask
+	running int
+	waiting []*modelTask
+	blocked modelRoom
+}
+
+// modelRoom is the submitters that wait for the queue or for a line.
+type modelRoom struct {
+	tasks    []*modelTask
+	patience int // once more tasks than this have started from there, the oldest is let in
+}
+
+func (r *modelRoom) add(t *modelTask, held int) {
+	if r.tasks = append(r.tasks, t); len(r.tasks) == 1 {
+		r.patience = held
+	}
+}
+
+func (r *modelRoom) remove(t *modelTask, held int) {
+	if len(r.tasks) > 0 && r.tasks[0] == t {
+		r.patience = held
+	}
+	modelRemove(&r.tasks, t)
 }
 
 type modelStage int
@@ -66,6 +86,7 @@ type modelTask struct {
 	policy           executor.RejectPolicy // the one that it met
 	hasSlot, inTurn  bool                  // inTurn: it came from its line, and takes no room
 	onCaller, handed bool
+	fromLine         bool
 }
 
 func modelRemove(list *[]*modelTask, t *modelTask) {
@@ -117,6 +138,9 @@ func (m *modelPool) enqueue(t *modelTask) {
 
 func (m *modelPool) start(t *modelTask) {
 	t.stage, t.startedAt = modelRunning, m.now
+	if t.fromLine {
+		t.line.blocked.patience--
+	}
 	if !t.onCaller {
 		m.busy++
 	}
@@ -134,7 +158,7 @@ func (m *modelPool) needsLine(t *modelTask) bool {
 }
 
 func (m *modelPool) joinLine(t *modelTask) {
-	t.stage = modelInLine
+	t.stage, t.fromLine = modelInLine, true
 	t.line.waiting = append(t.line.waiting, t)
 }
 
@@ -186,7 +210,7 @@ func (m *modelPool) reject(t *modelTask) {
 		t.stage, t.reason = modelRefused, "full"
 	case t.policy == executor.DiscardOldest && inLine && len(t.line.waiting) > 0:
 		m.joinLine(t)
-		m.drop(t.line.waiting[0], "discarded")
+		m.drop(m.inLine(t.line, -1), "discarded")
 	case t.policy == executor.DiscardOldest && !inLine && m.backlog() > 0:
 		victim := m.victim(t)
 		if victim != t {
@@ -201,9 +225,9 @@ func (m *modelPool) reject(t *modelTask) {
 	case t.nested:
 		m.offer(t, true)
 	case inLine:
-		t.line.blocked = append(t.line.blocked, t)
+		t.line.blocked.add(t, len(t.line.waiting))
 	default:
-		m.blocked = append(m.blocked, t)
+		m.blocked.add(t, len(m.queue))
 	}
 }
 
@@ -236,8 +260,8 @@ func (m *modelPool) giveUp(t *modelTask, reason string) {
 	switch t.stage {
 	case modelBlocked:
 		t.stage, t.reason = modelRefused, reason
-		if modelRemove(&m.blocked, t); t.line != nil {
-			modelRemove(&t.line.blocked, t)
+		if m.blocked.remove(t, len(m.queue)); t.line != nil {
+			t.line.blocked.remove(t, len(t.line.waiting))
 		}
 	case modelQueued, modelInLine:
 		m.drop(t, reason)
@@ -276,18 +300,37 @@ func (m *modelPool) passSlot(t *modelTask) {
 	}
 }
 
+// inLine returns the oldest task of a line. If that is served by priority, it is
+// the oldest of the highest priority for the sign 1, and of the lowest for -1.
+func (m *modelPool) inLine(ln *modelLine, sign int) *modelTask {
+	best := ln.waiting[0]
+	for _, t := range ln.waiting {
+		if m.order == KindPriority && m.limits.Running > 1 && sign*t.priority > sign*best.priority {
+			best = t
+		}
+	}
+	return best
+}
+
 // advance moves a line up.
 func (m *modelPool) advance(ln *modelLine) {
 	for m.State < executor.StateStop {
 		switch slotFree := ln.running < m.limits.Running; {
 		case slotFree && len(ln.waiting) > 0:
-			t := ln.waiting[0]
-			ln.waiting, t.inTurn = ln.waiting[1:], true
+			t := m.inLine(ln, 1)
+			modelRemove(&ln.waiting, t)
+			t.inTurn = true
 			t.takeSlot()
 			m.enqueue(t)
-		case len(ln.blocked) > 0 && (slotFree || len(ln.waiting) < m.limits.Waiting):
-			m.joinLine(ln.blocked[0])
-			ln.blocked = ln.blocked[1:]
+		case len(ln.blocked.tasks) > 0 && slotFree:
+			t := ln.blocked.tasks[0]
+			t.inTurn = true
+			t.takeSlot()
+			m.enqueue(t)
+			ln.blocked.remove(t, 0)
+		case len(ln.blocked.tasks) > 0 && (len(ln.waiting) < m.limits.Waiting || ln.blocked.patience < 0):
+			m.joinLine(ln.blocked.tasks[0])
+			ln.blocked.remove(ln.blocked.tasks[0], len(ln.waiting))
 		default:
 			return
 		}
@@ -308,12 +351,13 @@ func (m *modelPool) settle() {
 }
 
 func (m *modelPool) step() bool {
-	if len(m.blocked) > 0 {
-		if t := m.blocked[0]; m.offer(t, false) {
-			m.blocked = m.blocked[1:]
+	if len(m.blocked.tasks) > 0 {
+		if t := m.blocked.tasks[0]; m.offer(t, m.blocked.patience < 0 && !m.needsLine(t)) {
+			m.blocked.remove(t, len(m.queue))
 			return true
 		} else if m.needsLine(t) {
-			m.blocked, t.line.blocked = m.blocked[1:], append(t.line.blocked, t)
+			m.blocked.remove(t, len(m.queue))
+			t.line.blocked.add(t, len(t.line.waiting))
 			return true
 		}
 	}
@@ -326,7 +370,11 @@ func (m *modelPool) step() bool {
 	case unserved > 0 && m.Workers < m.Max && (m.Workers < max(m.Core, 1) || m.growFirst || m.QueueCap == 0 || m.backlog() > m.QueueCap):
 		m.addWorker()
 	case m.idle() > 0 && len(m.queue) > 0 && !m.paused:
-		m.start(m.pop())
+		t := m.pop()
+		m.blocked.patience--
+		if m.start(t); t.line != nil {
+			m.advance(t.line)
+		}
 	default:
 		return false
 	}
@@ -335,9 +383,9 @@ func (m *modelPool) step() bool {
 
 func (m *modelPool) resume() {
 	m.paused = false
-	for _, t := range slices.Clone(m.blocked) {
+	for _, t := range slices.Clone(m.blocked.tasks) {
 		if t.policy == executor.CallerRuns {
-			modelRemove(&m.blocked, t)
+			m.blocked.remove(t, len(m.queue))
 			m.runOnCaller(t)
 		}
 	}
@@ -359,7 +407,11 @@ func (m *modelPool) stop(handBack bool) (queue, lines []*modelTask) {
 		queue = append(queue, m.pop())
 	}
 	for i := range m.lines {
-		lines = append(lines, m.lines[i].waiting...)
+		for ln := m.lines[i]; len(ln.waiting) > 0; {
+			ln.waiting = slices.Clone(ln.waiting)
+			lines = append(lines, m.inLine(&ln, 1))
+			modelRemove(&ln.waiting, lines[len(lines)-1])
+		}
 	}
 	for _, t := range slices.Concat(queue, lines) {
 		t.handed = handBack
