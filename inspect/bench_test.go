@@ -14,9 +14,11 @@ import (
 	"github.com/executor/executor/inspect"
 )
 
-// BenchmarkTask runs empty tasks on a pool with no hooks, with a probe, and with a probe that reports stuck tasks.
+// BenchmarkTask runs empty tasks on a pool with no hooks, with a hook that does
+// nothing, with a probe, and with a probe that reports stuck tasks.
 func BenchmarkTask(b *testing.B) {
 	empty := func(context.Context) error { return nil }
+	emptyHook := executor.Hooks{AfterExecute: func(context.Context, executor.Task, executor.Outcome) {}}
 	roundTrips := func(ctx context.Context, pool *executor.Pool, n int) (err error) {
 		for i := 0; i < n && err == nil; i++ {
 			var future *executor.Future[struct{}]
@@ -47,9 +49,15 @@ func BenchmarkTask(b *testing.B) {
 		for _, watch := range []struct {
 			name      string
 			inspector *inspect.Inspector
-		}{{"none", nil}, {"list", new(inspect.Inspector)}, {"reports", &inspect.Inspector{StuckAfter: time.Hour}}} {
-			b.Run("load="+load.name+"/probe="+watch.name, func(b *testing.B) {
-				pool, _ := benchmarkPool(b, watch.inspector, load.workers)
+			opts      []executor.Option
+		}{
+			{name: "none"},
+			{name: "emptyHook", opts: []executor.Option{executor.WithHooks(emptyHook)}},
+			{name: "probe", inspector: new(inspect.Inspector)},
+			{name: "reports", inspector: &inspect.Inspector{StuckAfter: time.Hour}},
+		} {
+			b.Run("load="+load.name+"/watch="+watch.name, func(b *testing.B) {
+				pool, _ := benchmarkPool(b, watch.inspector, load.workers, watch.opts...)
 				b.ReportAllocs()
 				require.NoError(b, load.run(b.Context(), pool, b.N))
 			})
@@ -58,12 +66,12 @@ func BenchmarkTask(b *testing.B) {
 }
 
 // benchmarkPool returns a pool, which has a probe unless the inspector is nil.
-func benchmarkPool(b *testing.B, in *inspect.Inspector, workers int) (*executor.Pool, *inspect.Probe) {
-	probe, opts := new(inspect.Probe), []executor.Option{executor.WithName("benchmark")}
+func benchmarkPool(b *testing.B, in *inspect.Inspector, workers int, opts ...executor.Option) (*executor.Pool, *inspect.Probe) {
+	probe := new(inspect.Probe)
 	if in != nil {
 		opts = append(opts, probe.Option())
 	}
-	pool, err := executor.NewFixed(workers, opts...)
+	pool, err := executor.NewFixed(workers, append(opts, executor.WithName("benchmark"))...)
 	require.NoError(b, err)
 	b.Cleanup(func() { pool.Close() })
 	if in != nil {

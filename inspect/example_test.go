@@ -16,7 +16,7 @@ func Example() {
 	privateMux := http.NewServeMux()
 
 	inspector := &inspect.Inspector{StuckAfter: time.Minute}
-	privateMux.Handle("/debug/pools", inspector)
+	privateMux.Handle("/debug/executor/", inspector)
 
 	var probe inspect.Probe
 	pool, err := executor.New(executor.WithName("images"), probe.Option())

@@ -43,7 +43,7 @@ func TestTheJSONHasThePoolsFiguresKeysFailuresAndTasksButNoTags(t *testing.T) {
 				"id": %.0f, "name": "images", "state": "running", "paused": false,
 				"core": 2, "max": 2, "workers": 2, "largest": 2, "active": 1, "queued": 3, "queueCap": 16, "blocked": 0,
 				"accepted": 5, "rejected": 1, "succeeded": 0, "failed": 1, "panicked": 0, "discarded": 0, "canceled": 0,
-				"keyed": [{"name": "users", "keys": 1, "longest": [{"key": "bob", "running": 1, "waiting": 3, "blocked": 0}]}],
+				"keyed": [{"name": "users", "keys": 1, "waiting": 3, "longest": [{"key": "bob", "running": 1, "waiting": 3, "blocked": 0}]}],
 				"failures": [{"name": "crop", "key": "ann", "attempt": 1, "error": "too small", "ageSeconds": 2.5}]
 			}]
 		}`, time.Now().Format(time.RFC3339Nano), task["id"], pool["id"]), serve(in, http.MethodGet, "/?format=json").Body.String())

@@ -5,7 +5,7 @@
 // A program has one [Inspector], and a [Probe] for each pool:
 //
 //	inspector := &inspect.Inspector{StuckAfter: time.Minute}
-//	privateMux.Handle("/debug/pools", inspector)
+//	privateMux.Handle("/debug/executor/", inspector)
 //
 //	var probe inspect.Probe
 //	pool, err := executor.New(executor.WithName("images"), probe.Option())

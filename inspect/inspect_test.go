@@ -253,7 +253,7 @@ func TestAnEndlessChainOfDetachedTasksDoesNotKeepEveryLink(t *testing.T) {
 }
 
 func TestImportingThePackageRegistersNoHandler(t *testing.T) {
-	for _, path := range []string{"/", "/debug/pools", "/debug/pprof/", "/debug/vars"} {
+	for _, path := range []string{"/", "/debug/executor/", "/debug/pprof/", "/debug/vars"} {
 		_, pattern := http.DefaultServeMux.Handler(httptest.NewRequest(http.MethodGet, path, nil))
 		assert.Empty(t, pattern)
 	}

@@ -49,6 +49,7 @@ func longestLines[K comparable](name string, k *executor.Keyed[K]) keyedView {
 	var longest []line
 	for key, stats := range k.All() {
 		view.Keys++
+		view.Waiting += stats.Waiting
 		l := line{key, stats}
 		if len(longest) == shownKeys {
 			if longerFirst(l, longest[shownKeys-1]) >= 0 {

@@ -102,21 +102,26 @@ function keysTable({ name, keys, longest }) {
 }
 
 function failuresTable(failures) {
-  return table("failures", "Latest failures", "", { Task: "", Key: "", Error: "", Ago: "number" },
+  return table("failures", "Latest failures", "", { Task: "short", Key: "short", Error: "", Ago: "number" },
     failures.map((f) => [orUnnamed(f.name) + (f.attempt > 1 ? `, attempt ${f.attempt}` : ""), f.key, f.error, duration(f.ageSeconds)]));
 }
 
 function drawPool(pool) {
   const { card, samples } = pools.get(pool.id);
   const throughput = rates(samples);
+  // Tasks in lines do not count against the capacity. The keys are read a moment after the pool.
+  const inLines = Math.min(pool.queued, pool.keyed.reduce((sum, keyed) => sum + keyed.waiting, 0));
   const state = pool.paused ? "paused" : pool.state;
   setFields(card, {
     name: orUnnamed(pool.name),
     state,
     throughput: throughput.length ? count(throughput.at(-1)[1]) : "–",
     queued: count(pool.queued),
-    queue: (pool.queueCap === null ? "unbounded" : `capacity ${count(pool.queueCap)}`) +
-      (pool.blocked ? `, ${counted(pool.blocked, "submitter")} blocked` : ""),
+    queue: [
+      inLines > 0 && `${count(inLines)} in keys' lines`,
+      pool.queueCap === null ? "unbounded" : `capacity ${count(pool.queueCap)}`,
+      pool.blocked > 0 && `${counted(pool.blocked, "submitter")} blocked`,
+    ].filter(Boolean).join(", "),
     workers: count(pool.workers),
     sizes: `core ${count(pool.core)}, ${pool.max === null ? "no max" : `max ${count(pool.max)}`}`,
   });

@@ -25,8 +25,7 @@ const keptFailures = 5
 // profile from having a label for every task that it saw.
 type label struct {
 	value string
-	set   pprof.LabelSet
-	alone context.Context // has the set, and no other value
+	alone context.Context // has the label and the pool's, and no other value
 }
 
 func (p *Probe) takeLabel() *label {
@@ -38,8 +37,7 @@ func (p *Probe) takeLabel() *label {
 	if p.name != "" {
 		pairs = append(pairs, poolLabel, p.name)
 	}
-	set := pprof.Labels(pairs...)
-	return &label{value: value, set: set, alone: pprof.WithLabels(context.Background(), set)}
+	return &label{value: value, alone: pprof.WithLabels(context.Background(), pprof.Labels(pairs...))}
 }
 
 // run is one attempt of a task. It is also the context that the task runs with,
@@ -47,13 +45,13 @@ func (p *Probe) takeLabel() *label {
 type run struct {
 	// Immutable once the run is in a list.
 	context.Context
-	unmarked context.Context // the context without the label, if it had other labels; else nil
-	probe    *Probe
-	task     executor.Task
-	label    *label
-	attempt  int
-	number   uint64        // its place among the probe's runs, from 1
-	start    time.Duration // since the probe's epoch
+	labels  context.Context // has the pprof labels of the run, and no other value
+	probe   *Probe
+	task    executor.Task
+	label   *label
+	attempt int
+	number  uint64        // its place among the probe's runs, from 1
+	start   time.Duration // since the probe's epoch
 
 	// submitter is the run from whose context this one's derives, if any. It is
 	// cleared at the end, so that a chain of tasks does not keep all its links alive.
@@ -71,10 +69,8 @@ func (r *run) Value(key any) any {
 	if key == (runKey{}) {
 		return r
 	}
-	if r.unmarked == nil {
-		if labels := r.label.alone.Value(key); labels != nil {
-			return labels
-		}
+	if labels := r.labels.Value(key); labels != nil {
+		return labels
 	}
 	return r.Context.Value(key)
 }
@@ -94,12 +90,18 @@ func (r *run) ended() bool {
 	return r.list == nil
 }
 
-func hasLabels(ctx context.Context) (found bool) {
-	pprof.ForLabels(ctx, func(_, _ string) bool {
-		found = true
-		return false
+// readLabels returns the program's own pprof labels in ctx, as keys and values in
+// turn, and reports whether ctx also has the label of a run.
+func readLabels(ctx context.Context) (own []string, nested bool) {
+	pprof.ForLabels(ctx, func(key, value string) bool {
+		if key == taskLabel {
+			nested = true
+		} else if key != poolLabel {
+			own = append(own, key, value)
+		}
+		return true
 	})
-	return found
+	return own, nested
 }
 
 func (p *Probe) beforeExecute(ctx context.Context, t executor.Task) context.Context {
@@ -107,12 +109,16 @@ func (p *Probe) beforeExecute(ctx context.Context, t executor.Task) context.Cont
 		return ctx
 	}
 	r := &run{Context: ctx, probe: p, task: t, label: p.takeLabel(), attempt: executor.Attempt(ctx)}
-	if hasLabels(ctx) {
-		r.Context, r.unmarked = pprof.WithLabels(ctx, r.label.set), ctx
+	r.labels = r.label.alone
+	own, nested := readLabels(ctx)
+	if own != nil {
+		r.labels = pprof.WithLabels(r.labels, pprof.Labels(own...))
+	}
+	if nested {
 		submitter, _ := ctx.Value(runKey{}).(*run)
 		r.submitter.Store(submitter)
 	}
-	pprof.SetGoroutineLabels(r)
+	pprof.SetGoroutineLabels(r.labels)
 	p.begin(r, p.now())
 	return r
 }
@@ -126,12 +132,10 @@ func (p *Probe) afterExecute(ctx context.Context, t executor.Task, o executor.Ou
 		}
 	}
 	p.end(r)
-	r.submitter.Store(nil)
-	if r.unmarked != nil {
-		pprof.SetGoroutineLabels(r.unmarked)
-	} else {
-		pprof.SetGoroutineLabels(context.Background())
+	if r.submitter.Load() != nil {
+		r.submitter.Store(nil)
 	}
+	pprof.SetGoroutineLabels(r.Context)
 	p.labels.Put(r.label)
 	if o.Err != nil {
 		p.noteFailure(r, o.Err)

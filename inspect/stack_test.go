@@ -245,7 +245,11 @@ func TestProfilesKeepThePoolsLabelAndACallerGetsItsOwnBack(t *testing.T) {
 		f := newFixture(t, new(inspect.Inspector), "images", 1, executor.WithQueueCap(0), executor.WithRejectPolicy(executor.CallerRuns))
 		f.start(f, "on the worker", f.hold)
 		go pprof.Do(t.Context(), pprof.Labels("request", "7"), func(ctx context.Context) {
-			assert.NoError(t, f.ExecuteContext(ctx, func(context.Context) error { return nil }))
+			assert.NoError(t, f.ExecuteContext(ctx, func(ctx context.Context) error {
+				request, _ := pprof.Label(ctx, "request")
+				assert.Equal(t, "7", request)
+				return nil
+			}))
 			_ = f.holdOther(ctx)
 		})
 		synctest.Wait()

@@ -53,6 +53,7 @@ type poolView struct {
 type keyedView struct {
 	Name    string    `json:"name"`
 	Keys    int       `json:"keys"`
+	Waiting int       `json:"waiting"`
 	Longest []keyView `json:"longest"`
 }
 
