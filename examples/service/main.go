@@ -1,6 +1,7 @@
 // Service is an HTTP service that draws fractals on a bounded pool. It sheds load
-// when the pool is full, drops work whose client has gone, exports metrics, is
-// resized live and drains on SIGTERM. See docs/service.md.
+// when the pool is full, drops work whose client has gone, gives each tenant a
+// line of its own, exports metrics, shows its running tasks, is resized live and
+// drains on SIGTERM. See docs/service.md.
 package main
 
 import (
@@ -29,7 +30,7 @@ func main() {
 func run() error {
 	var (
 		addr      = flag.String("addr", "127.0.0.1:8080", "address for /render")
-		adminAddr = flag.String("admin", "127.0.0.1:8081", "address for /metrics, /pool and /debug/pprof/; keep it private")
+		adminAddr = flag.String("admin", "127.0.0.1:8081", "address for /metrics, /pool, /debug/executor/ and /debug/pprof/; keep it private")
 		workers   = flag.Int("workers", runtime.GOMAXPROCS(0), "pictures drawn at once")
 		queue     = flag.Int("queue", 4*runtime.GOMAXPROCS(0), "requests that may wait")
 		grace     = flag.Duration("grace", 20*time.Second, "how long to drain after SIGTERM")

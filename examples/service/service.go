@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -16,16 +17,23 @@ import (
 
 	"github.com/executor/executor"
 	executorprom "github.com/executor/executor/contrib/prometheus"
+	"github.com/executor/executor/inspect"
 )
 
-const maxSize = 2048 // pixels a side
+const (
+	maxSize    = 2048             // pixels a side
+	tenantLine = 8                // requests of one tenant that may wait behind the one being drawn
+	stuckAfter = 30 * time.Second // far more than the largest picture takes
+)
 
 // service is immutable once it serves.
 type service struct {
-	pool     *executor.Pool
-	registry *prometheus.Registry
-	draw     func(ctx context.Context, size int) ([]byte, error)
-	noPool   bool
+	pool      *executor.Pool
+	tenants   *executor.Keyed[string]
+	inspector *inspect.Inspector
+	registry  *prometheus.Registry
+	draw      func(ctx context.Context, size int) ([]byte, error)
+	noPool    bool
 }
 
 func newService(workers, queue int) (*service, error) {
@@ -33,16 +41,28 @@ func newService(workers, queue int) (*service, error) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	var metrics executorprom.Metrics
+	var probe inspect.Probe
 	pool, err := executor.NewFixed(workers,
 		executor.WithName("render"),
 		executor.WithQueueCap(queue),
 		executor.WithRejectPolicy(executor.Abort),
 		metrics.Option(),
+		probe.Option(),
 	)
 	if err != nil {
 		return nil, err
 	}
-	return &service{pool: pool, registry: registry, draw: mandelbrot}, metrics.Register(registry, pool)
+	tenants, err := executor.NewKeyed[string](pool, executor.Limits{Running: 1, Waiting: tenantLine})
+	if err != nil {
+		return nil, err
+	}
+	inspector := &inspect.Inspector{StuckAfter: stuckAfter}
+	s := &service{pool: pool, tenants: tenants, inspector: inspector, registry: registry, draw: mandelbrot}
+	return s, errors.Join(
+		metrics.Register(registry, pool),
+		probe.Register(inspector, pool),
+		inspect.AddKeyed(&probe, "tenants", tenants),
+	)
 }
 
 func (s *service) publicRoutes() http.Handler {
@@ -55,6 +75,7 @@ func (s *service) adminRoutes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("PUT /pool", s.handleResize)
+	mux.Handle("GET /debug/executor/", s.inspector)
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	return mux
@@ -67,7 +88,7 @@ func (s *service) handleRender(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("size is %q; use 1 to %d", value, maxSize), http.StatusBadRequest)
 		return
 	}
-	picture, err := s.render(r.Context(), size)
+	picture, err := s.render(r.Context(), r.FormValue("tenant"), size)
 	switch {
 	case err == nil:
 		w.Header().Set("Content-Type", "image/png")
@@ -82,13 +103,26 @@ func (s *service) handleRender(w http.ResponseWriter, r *http.Request) {
 }
 
 // render draws under ctx. If that ends, the task leaves the queue at once, or is told to stop.
-func (s *service) render(ctx context.Context, size int) ([]byte, error) {
-	if s.noPool {
+func (s *service) render(ctx context.Context, tenant string, size int) ([]byte, error) {
+	switch {
+	case s.noPool:
 		return s.draw(ctx, size)
+	case tenant != "":
+		return s.renderInTurn(ctx, tenant, size)
 	}
 	future, err := executor.Submit(ctx, s.pool, func(ctx context.Context) ([]byte, error) {
 		return s.draw(ctx, size)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return future.Get(ctx)
+}
+
+// renderInTurn draws a tenant's pictures one at a time, so that no tenant takes every worker.
+func (s *service) renderInTurn(ctx context.Context, tenant string, size int) ([]byte, error) {
+	draw := func(ctx context.Context) ([]byte, error) { return s.draw(ctx, size) }
+	future, err := executor.Submit(ctx, s.tenants.For(tenant), draw, executor.Named("draw"))
 	if err != nil {
 		return nil, err
 	}
