@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"log"
 	"log/slog"
 	"runtime"
@@ -198,5 +199,27 @@ func TestAReportMayCloseThePool(t *testing.T) {
 		}}, "p", 1)
 		f.start(f, "task", func(ctx context.Context) error { <-ctx.Done(); return nil })
 		assert.NoError(t, <-closed)
+	})
+}
+
+func TestEachAttemptIsListedAndReportedOnItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r reports
+		in := r.inspector()
+		f := newFixture(t, in, "p", 1)
+		f.start(f, "task", func(context.Context) error {
+			time.Sleep(2 * time.Minute)
+			return errors.New("no")
+		}, executor.Retry(func(attempt int, _ error) (time.Duration, bool) { return time.Hour, attempt < 2 }))
+
+		r.after(time.Hour)
+		assert.Empty(t, in.Running(), "between attempts")
+		assert.False(t, f.probe.StopTimer())
+		r.after(2*time.Minute + time.Second)
+		assert.Equal(t, []inspect.Task{{Pool: "p", Name: "task", Attempt: 2, Age: time.Second}}, in.Running())
+		assert.Equal(t, []inspect.Task{
+			{Pool: "p", Name: "task", Attempt: 1, Age: time.Minute},
+			{Pool: "p", Name: "task", Attempt: 2, Age: time.Minute},
+		}, r.after(time.Hour))
 	})
 }
