@@ -70,3 +70,29 @@ func RequireEndedAfterRunning(t *testing.T, f SeriesFuture, reason error) {
 	require.NotErrorIs(t, err, executor.ErrNotRun)
 	require.Equal(t, executor.TaskDone, f.State())
 }
+
+// RequireRanAndFailed checks that err is that of a task that started, and that it matches each of the reasons.
+func RequireRanAndFailed(t *testing.T, err error, reasons ...error) {
+	t.Helper()
+	require.Error(t, err)
+	require.NotErrorIs(t, err, executor.ErrNotRun)
+	for _, reason := range reasons {
+		require.ErrorIs(t, err, reason)
+	}
+}
+
+// RequireSucceeded checks that each future resolves, with no error and no time passing.
+func RequireSucceeded(t *testing.T, futures ...*executor.Future[struct{}]) {
+	t.Helper()
+	for _, f := range futures {
+		require.NoError(t, ErrorNow(t, f))
+	}
+}
+
+// ResultNow returns the result of a GoCall that must return with no time passing.
+func ResultNow(t *testing.T, result <-chan error) error {
+	t.Helper()
+	synctest.Wait()
+	require.NotEmpty(t, result, "the call has not returned")
+	return <-result
+}

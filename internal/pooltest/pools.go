@@ -133,3 +133,25 @@ func OnTinyQueues(t *testing.T, workers int, test func(*testing.T, *executor.Poo
 		})
 	}
 }
+
+// OnEachExecutor runs test in a bubble on a pool, a bulkhead, a key and a ScheduledPool.
+// Each runs that many tasks at once, and has room for any number more.
+func OnEachExecutor(t *testing.T, workers int, test func(*testing.T, executor.Executor, Owner), opts ...executor.Option) {
+	opts = append([]executor.Option{executor.WithQueueCap(executor.Unbounded)}, opts...)
+	InBubble(t, "pool", func(t *testing.T) {
+		p := FixedPool(t, workers, opts...)
+		test(t, p, p)
+	})
+	InBubble(t, "bulkhead", func(t *testing.T) {
+		p := FixedPool(t, workers, opts...)
+		test(t, BulkheadOn(t, p, workers, executor.Unbounded), p)
+	})
+	InBubble(t, "key", func(t *testing.T) {
+		p := FixedPool(t, workers, opts...)
+		test(t, KeysOn[string](t, p, workers, executor.Unbounded).For("key"), p)
+	})
+	InBubble(t, "scheduled", func(t *testing.T) {
+		s := TimerPool(t, workers, opts...)
+		test(t, s, s)
+	})
+}

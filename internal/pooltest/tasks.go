@@ -125,3 +125,16 @@ func Gather(results iter.Seq2[int, error]) (values []int, errs []error) {
 	}
 	return values, errs
 }
+
+// Sleeping returns a task that takes d, whatever becomes of its context.
+func Sleeping(d time.Duration) func(context.Context) error {
+	return func(context.Context) error {
+		time.Sleep(d)
+		return nil
+	}
+}
+
+// Valued makes fn a task with a result.
+func Valued(fn func(context.Context) error) func(context.Context) (int, error) {
+	return func(ctx context.Context) (int, error) { return 0, fn(ctx) }
+}

@@ -113,3 +113,18 @@ func TestShutdownNowHandsBackCalendarRunsByDueTime(t *testing.T) {
 		require.Equal(t, []int{1, 2, 3}, order.All())
 	})
 }
+
+func TestTheErrorHandlerHearsOfACalendarWithNoFirstTimeButNotOfOneThatRunsOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log HandlerLog
+		s := TimerPool(t, 1, log.Option())
+		require.NoError(t, Refusal(Granted(s.ScheduleOn(t.Context(), OnlyAfter(time.Second), Noop)).Get(t.Context())))
+		require.Empty(t, log.Errs.All())
+
+		f := Granted(s.ScheduleOn(t.Context(), OnlyAfter(), Forbidden(t), executor.Named("31 February"), executor.OnDone(func(error) {})))
+		require.NoError(t, ErrorNow(t, f))
+		require.Len(t, log.Errs.All(), 1)
+		require.ErrorContains(t, log.Errs.All()[0], "calendar")
+		require.Equal(t, "31 February", log.Tasks.All()[0].Name())
+	})
+}

@@ -133,7 +133,10 @@ func TestTheErrorHandlerGetsEveryPanicAndWhatNobodyElseHears(t *testing.T) {
 	})
 }
 
-type logRecord struct{ Level, Pool, Task, Error, Stack string }
+type logRecord struct {
+	Level, Pool, Task, Error, Stack string
+	Count                           int
+}
 
 // captureSlog redirects the default logger. Call the function that it returns once nothing logs any more.
 func captureSlog(t *testing.T) func() []logRecord {
