@@ -2,6 +2,7 @@ package pooltest
 
 import (
 	"context"
+	"regexp"
 	"testing"
 	"testing/synctest"
 
@@ -95,4 +96,12 @@ func ResultNow(t *testing.T, result <-chan error) error {
 	synctest.Wait()
 	require.NotEmpty(t, result, "the call has not returned")
 	return <-result
+}
+
+// AssertInvalid checks for an ErrInvalid that names the value, and gives a remedy after it.
+func AssertInvalid(t *testing.T, err error, value string) {
+	t.Helper()
+	if assert.ErrorIs(t, err, executor.ErrInvalid, value) {
+		assert.Regexp(t, regexp.QuoteMeta(value)+`.*; \w+`, err.Error())
+	}
 }

@@ -155,3 +155,19 @@ func OnEachExecutor(t *testing.T, workers int, test func(*testing.T, executor.Ex
 		test(t, s, s)
 	})
 }
+
+// BulkheadIn returns a bulkhead inside e.
+func BulkheadIn(t testing.TB, e executor.Executor, running, waiting int) *executor.Limited {
+	t.Helper()
+	l, err := executor.NewLimitedIn(e, executor.Limits{Running: running, Waiting: waiting})
+	require.NoError(t, err)
+	return l
+}
+
+// KeysIn returns a bulkhead for each key inside e.
+func KeysIn[K comparable](t testing.TB, e executor.Executor, running, waiting int) *executor.Keyed[K] {
+	t.Helper()
+	k, err := executor.NewKeyedIn[K](e, executor.Limits{Running: running, Waiting: waiting})
+	require.NoError(t, err)
+	return k
+}

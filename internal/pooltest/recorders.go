@@ -1,10 +1,17 @@
 package pooltest
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"log"
+	"log/slog"
 	"slices"
 	"sync"
+	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/executor/executor"
 )
@@ -70,4 +77,30 @@ func (c *Crowd) Visit(context.Context) error {
 	defer c.Change(-1)
 	time.Sleep(time.Second)
 	return nil
+}
+
+// LogRecord is a line of the default error handler.
+type LogRecord struct {
+	Level, Pool, Task, Error, Stack string
+	Count                           int
+}
+
+// CaptureSlog redirects the default logger. Call the function that it returns once nothing logs any more.
+func CaptureSlog(t *testing.T) func() []LogRecord {
+	var out bytes.Buffer
+	logger, writer, flags := slog.Default(), log.Writer(), log.Flags()
+	slog.SetDefault(slog.New(slog.NewJSONHandler(&out, nil)))
+	t.Cleanup(func() {
+		slog.SetDefault(logger)
+		log.SetOutput(writer) // SetDefault redirects package log, and does not undo that
+		log.SetFlags(flags)
+	})
+	return func() (records []LogRecord) {
+		for line := range bytes.Lines(out.Bytes()) {
+			var r LogRecord
+			require.NoError(t, json.Unmarshal(line, &r))
+			records = append(records, r)
+		}
+		return records
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"testing/synctest"
 	"time"
+
+	"github.com/executor/executor"
 )
 
 const LongestDelay = time.Duration(math.MaxInt64)
@@ -65,4 +67,19 @@ func OnlyAfter(delays ...time.Duration) CalendarFunc {
 		}
 		return time.Time{}
 	}
+}
+
+// Flaky returns a task that notes each start, and whose first attempts fail with ErrTask.
+func (w *Stopwatch) Flaky(failures int) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if w.Add(w.Elapsed()); executor.Attempt(ctx) <= failures {
+			return ErrTask
+		}
+		return nil
+	}
+}
+
+// RetryEvery retries a task for ever, d after each failure.
+func RetryEvery(d time.Duration) executor.TaskOption {
+	return executor.Retry(func(int, error) (time.Duration, bool) { return d, true })
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -17,14 +16,6 @@ import (
 	"github.com/executor/executor"
 	. "github.com/executor/executor/internal/pooltest"
 )
-
-// assertInvalid checks for an ErrInvalid that names the value, and gives a remedy after it.
-func assertInvalid(t *testing.T, err error, value string) {
-	t.Helper()
-	if assert.ErrorIs(t, err, executor.ErrInvalid, value) {
-		assert.Regexp(t, regexp.QuoteMeta(value)+`.*; \w+`, err.Error())
-	}
-}
 
 // badPoolOptions are refused by a constructor and by Reconfigure alike. Each is
 // keyed by what its error must name.
@@ -58,11 +49,11 @@ func TestAConstructorRefusesBadOptions(t *testing.T) {
 	for value, opts := range bad {
 		p, err := executor.New(opts...)
 		assert.Nil(t, p)
-		assertInvalid(t, err, value)
+		AssertInvalid(t, err, value)
 	}
 	for _, n := range []int{0, -1, math.MaxInt} {
 		_, err := executor.NewFixed(n)
-		assertInvalid(t, err, fmt.Sprint("is ", n))
+		AssertInvalid(t, err, fmt.Sprint("is ", n))
 	}
 }
 
@@ -92,7 +83,7 @@ func TestReconfigureRefusesBadOrFixedOptionsAndChangesNothing(t *testing.T) {
 		before := p.Stats()
 		good := []executor.Option{executor.WithWorkers(5, 5), executor.WithQueueCap(5), executor.WithRejectPolicy(executor.Discard)}
 		for value, opts := range bad {
-			assertInvalid(t, p.Reconfigure(slices.Concat(good, opts)...), value)
+			AssertInvalid(t, p.Reconfigure(slices.Concat(good, opts)...), value)
 			assert.Equal(t, before, p.Stats(), value)
 		}
 		assert.Equal(t, executor.Abort, policyMet(t, p, queued))
@@ -106,7 +97,7 @@ func TestResizeChangesBothSizesInOneStep(t *testing.T) {
 	assert.Equal(t, [2]int{9, 9}, sizes())
 	require.NoError(t, p.Resize(20, 30))
 	assert.Equal(t, [2]int{20, 30}, sizes())
-	assertInvalid(t, p.Resize(5, 4), "5")
+	AssertInvalid(t, p.Resize(5, 4), "5")
 	assert.Equal(t, [2]int{20, 30}, sizes())
 }
 
@@ -117,12 +108,12 @@ func TestASinglePoolRefusesWhatWouldBreakItsOrder(t *testing.T) {
 		"CallerRuns": executor.WithRejectPolicy(executor.CallerRuns),
 	} {
 		_, err := executor.NewSingle(option)
-		assertInvalid(t, err, value)
-		assertInvalid(t, p.Reconfigure(option), value)
+		AssertInvalid(t, err, value)
+		AssertInvalid(t, p.Reconfigure(option), value)
 	}
 	_, err := executor.NewSingle(executor.WithQueue(executor.NewLIFOQueue(1)))
-	assertInvalid(t, err, "LIFO")
-	assertInvalid(t, p.ExecuteContext(t.Context(), Forbidden(t), executor.OnFull(executor.CallerRuns)), "CallerRuns")
+	AssertInvalid(t, err, "LIFO")
+	AssertInvalid(t, p.ExecuteContext(t.Context(), Forbidden(t), executor.OnFull(executor.CallerRuns)), "CallerRuns")
 }
 
 func TestAQueueServesOnePoolAndAFailedConstructorDoesNotUseItUp(t *testing.T) {
@@ -131,7 +122,7 @@ func TestAQueueServesOnePoolAndAFailedConstructorDoesNotUseItUp(t *testing.T) {
 	require.ErrorIs(t, err, executor.ErrInvalid)
 	p := FixedPool(t, 1, queue)
 	_, err = executor.New(queue)
-	assertInvalid(t, err, "already serves")
+	AssertInvalid(t, err, "already serves")
 	assert.NoError(t, AwaitErr(Accepted(t, p, Noop)))
 }
 
@@ -147,21 +138,21 @@ func TestABadArgumentIsRefusedAndChangesNothing(t *testing.T) {
 	<-f.Done()
 	before := p.Stats()
 	submitEachWay := func(value string, ctx context.Context, fn func(context.Context) error, opts ...executor.TaskOption) {
-		assertInvalid(t, p.ExecuteContext(ctx, fn, opts...), value)
+		AssertInvalid(t, p.ExecuteContext(ctx, fn, opts...), value)
 		plain, err := p.Submit(ctx, fn, opts...)
 		assert.Nil(t, plain)
-		assertInvalid(t, err, value)
+		AssertInvalid(t, err, value)
 		var typedFn func(context.Context) (int, error)
 		if fn != nil {
 			typedFn = func(ctx context.Context) (int, error) { return 0, fn(ctx) }
 		}
 		typed, err := executor.Submit(ctx, p, typedFn, opts...)
 		assert.Nil(t, typed)
-		assertInvalid(t, err, value)
+		AssertInvalid(t, err, value)
 	}
 
-	assertInvalid(t, p.Execute(nil), "function is nil")
-	assertInvalid(t, p.TryExecute(nil), "function is nil")
+	AssertInvalid(t, p.Execute(nil), "function is nil")
+	AssertInvalid(t, p.TryExecute(nil), "function is nil")
 	submitEachWay("function is nil", t.Context(), nil)
 	submitEachWay("context is nil", noContext, Forbidden(t))
 	for value, option := range map[string]executor.TaskOption{
@@ -181,7 +172,7 @@ func TestABadArgumentIsRefusedAndChangesNothing(t *testing.T) {
 
 	_, getErr := f.Get(noContext)
 	for _, err := range []error{getErr, p.AwaitIdle(noContext), p.AwaitTermination(noContext), p.Stop(noContext), executor.Task{}.Run(noContext)} {
-		assertInvalid(t, err, "context is nil")
+		AssertInvalid(t, err, "context is nil")
 	}
 	assert.Equal(t, before, p.Stats())
 }
@@ -189,7 +180,7 @@ func TestABadArgumentIsRefusedAndChangesNothing(t *testing.T) {
 func TestSubmitRefusesANilOrZeroExecutor(t *testing.T) {
 	for _, e := range []executor.Executor{nil, (*executor.Pool)(nil), new(executor.Pool)} {
 		_, err := executor.Submit(t.Context(), e, func(context.Context) (int, error) { return 0, nil })
-		assertInvalid(t, err, "executor is nil")
+		AssertInvalid(t, err, "executor is nil")
 	}
-	assertInvalid(t, new(executor.Pool).Execute(func() {}), "zero value")
+	AssertInvalid(t, new(executor.Pool).Execute(func() {}), "zero value")
 }

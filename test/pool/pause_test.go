@@ -142,3 +142,22 @@ func TestAWorkerThatWaitsOutAPauseStaysWhileASlotPassesFromACancelledTask(t *tes
 		require.Equal(t, 1, workersAfter(p, time.Hour))
 	})
 }
+
+func TestPausedTellsWhetherAPauseIsInForce(t *testing.T) {
+	for _, p := range []interface {
+		Owner
+		Paused() bool
+	}{FixedPool(t, 1), TimerPool(t, 1)} {
+		require.False(t, p.Paused())
+		p.Pause()
+		p.Pause()
+		require.True(t, p.Paused())
+		p.Resume()
+		require.False(t, p.Paused())
+		p.Pause()
+		p.Shutdown()
+		require.False(t, p.Paused())
+		p.Pause()
+		require.False(t, p.Paused())
+	}
+}

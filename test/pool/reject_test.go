@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -337,5 +338,20 @@ func TestAFaultyRejectHandlerIsReportedAndCountsAsAbort(t *testing.T) {
 			assert.Equal(t, "late", handler.Tasks.All()[0].Name())
 			assert.EqualValues(t, 1, p.Stats().Rejected)
 		})
+	}
+}
+
+func TestParseRejectPolicyReadsEachNameInTheUsualSpellings(t *testing.T) {
+	for _, policy := range []executor.RejectPolicy{executor.Block, executor.Abort, executor.CallerRuns, executor.Discard, executor.DiscardOldest} {
+		require.Equal(t, policy, Granted(executor.ParseRejectPolicy(policy.String())))
+		require.Equal(t, policy, Granted(executor.ParseRejectPolicy(strings.ToUpper(policy.String()))))
+	}
+	for _, name := range []string{"DiscardOldest", "discard-oldest", " DISCARD_OLDEST ", "discardoldest\n"} {
+		require.Equal(t, executor.DiscardOldest, Granted(executor.ParseRejectPolicy(name)))
+	}
+	for _, name := range []string{"", "drop", "discard-old", "1", executor.RejectPolicy(9).String()} {
+		err := Refusal(executor.ParseRejectPolicy(name))
+		AssertInvalid(t, err, name)
+		require.Regexp(t, "(?i)caller.?runs", err.Error(), "it lists the names")
 	}
 }

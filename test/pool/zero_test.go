@@ -24,7 +24,7 @@ func zeroValues() []any {
 	return []any{
 		new(executor.Pool), new(executor.ScheduledPool), new(executor.Future[int]), new(executor.ScheduledFuture[int]),
 		new(executor.Group), new(executor.Limited), new(executor.Keyed[string]), new(executor.Task), new(executor.PanicError),
-		new(executor.State), new(executor.TaskState), new(executor.RejectPolicy),
+		new(executor.State), new(executor.TaskState), new(executor.RejectPolicy), new(executor.Backoff), new(executor.WorkerLocal[int]),
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 // requireFewWarnings checks that n drops were logged as a few warnings that count them.
-func requireFewWarnings(t *testing.T, records []logRecord, n int) {
+func requireFewWarnings(t *testing.T, records []LogRecord, n int) {
 	t.Helper()
 	require.LessOrEqual(t, len(records), 12)
 	counted := 0
@@ -30,7 +30,7 @@ func requireFewWarnings(t *testing.T, records []logRecord, n int) {
 
 func TestClosingOnPendingTimersLogsAFewWarningsThatCountThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		logged, s := captureSlog(t), TimerPool(t, 2)
+		logged, s := CaptureSlog(t), TimerPool(t, 2)
 		for range 1000 {
 			require.NoError(t, s.ExecuteAfter(t.Context(), time.Hour, Forbidden(t)))
 		}
@@ -43,7 +43,7 @@ func TestABurstOfCancellationsIsLoggedAsAFewWarningsThatCountThem(t *testing.T) 
 	for _, contexts := range []string{"one context", "a context each"} {
 		t.Run(contexts, func(t *testing.T) {
 			OnEachExecutor(t, 1, func(t *testing.T, e executor.Executor, p Owner) {
-				logged := captureSlog(t)
+				logged := CaptureSlog(t)
 				p.Pause()
 				shared, cancel := context.WithCancel(t.Context())
 				for range 1000 {
@@ -66,7 +66,7 @@ func TestABurstOfCancellationsIsLoggedAsAFewWarningsThatCountThem(t *testing.T) 
 
 func TestAQueueThatStopDropsIsLoggedAsAFewWarningsThatCountIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		logged, p := captureSlog(t), FixedPool(t, 1)
+		logged, p := CaptureSlog(t), FixedPool(t, 1)
 		Accepted(t, p, CauseOfEnd)
 		for range 1000 {
 			require.NoError(t, p.Execute(func() {}))
@@ -81,7 +81,7 @@ func TestAQueueThatStopDropsIsLoggedAsAFewWarningsThatCountIt(t *testing.T) {
 
 func TestABurstOfDropsHidesNeitherAnotherReasonNorAnyFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		logged, p := captureSlog(t), FixedPool(t, 1)
+		logged, p := CaptureSlog(t), FixedPool(t, 1)
 		p.Pause()
 		ctx, cancel := context.WithCancel(t.Context())
 		for range 300 {

@@ -1,13 +1,9 @@
 package task_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
-	"log/slog"
 	"os"
 	"os/exec"
 	"runtime"
@@ -133,35 +129,10 @@ func TestTheErrorHandlerGetsEveryPanicAndWhatNobodyElseHears(t *testing.T) {
 	})
 }
 
-type logRecord struct {
-	Level, Pool, Task, Error, Stack string
-	Count                           int
-}
-
-// captureSlog redirects the default logger. Call the function that it returns once nothing logs any more.
-func captureSlog(t *testing.T) func() []logRecord {
-	var out bytes.Buffer
-	logger, writer, flags := slog.Default(), log.Writer(), log.Flags()
-	slog.SetDefault(slog.New(slog.NewJSONHandler(&out, nil)))
-	t.Cleanup(func() {
-		slog.SetDefault(logger)
-		log.SetOutput(writer) // SetDefault redirects package log, and does not undo that
-		log.SetFlags(flags)
-	})
-	return func() (records []logRecord) {
-		for line := range bytes.Lines(out.Bytes()) {
-			var r logRecord
-			require.NoError(t, json.Unmarshal(line, &r))
-			records = append(records, r)
-		}
-		return records
-	}
-}
-
 func TestTheDefaultHandlerLogsAllButDiscards(t *testing.T) {
 	const name = "a \"pool\"\n%d"
 	p := FixedPool(t, 1, executor.WithName(name), executor.WithQueueCap(2), executor.WithRejectPolicy(executor.Discard))
-	logged := captureSlog(t) // the logger is looked up at each failure, not when the pool is built
+	logged := CaptureSlog(t) // the logger is looked up at each failure, not when the pool is built
 	release := HoldWorkers(t, p, 1)
 	require.NoError(t, p.ExecuteContext(t.Context(), func(context.Context) error { return ErrTask }, executor.Named("fails")))
 	require.NoError(t, p.ExecuteContext(t.Context(), explode, executor.Named("panics")))
@@ -171,13 +142,13 @@ func TestTheDefaultHandlerLogsAllButDiscards(t *testing.T) {
 
 	records := logged()
 	require.Len(t, records, 2)
-	assert.Equal(t, logRecord{Level: "ERROR", Pool: name, Task: "fails", Error: ErrTask.Error()}, records[0])
+	assert.Equal(t, LogRecord{Level: "ERROR", Pool: name, Task: "fails", Error: ErrTask.Error()}, records[0])
 	assert.Equal(t, "executor: panic: boom", records[1].Error)
 	assert.Contains(t, records[1].Stack, "task_test.explode(")
 }
 
 func TestTheDefaultHandlerLogsAFailureThatWrapsAnotherTasksDiscard(t *testing.T) {
-	logged := captureSlog(t)
+	logged := CaptureSlog(t)
 	p := FixedPool(t, 1)
 	require.NoError(t, p.ExecuteContext(t.Context(), func(context.Context) error { return fmt.Errorf("saving: %w", executor.ErrDiscarded) }))
 	require.NoError(t, p.Close())
@@ -187,7 +158,7 @@ func TestTheDefaultHandlerLogsAFailureThatWrapsAnotherTasksDiscard(t *testing.T)
 func TestAFailingErrorHandlerHasBothErrorsLogged(t *testing.T) {
 	for name, exit := range abruptExits {
 		InBubble(t, name, func(t *testing.T) {
-			logged := captureSlog(t)
+			logged := CaptureSlog(t)
 			p := FixedPool(t, 1, executor.WithErrorHandler(func(executor.Task, error) { exit.do() }))
 			require.NoError(t, p.Execute(func() { panic("boom") }))
 			AssertPanicked(t, AwaitErr(Accepted(t, p, explode)), "boom")
