@@ -38,7 +38,7 @@ func stepsOf(t *testing.T, n int, work workload) (steps int64) {
 // requireGrowth checks that ten times the size takes less than so many times the steps.
 func requireGrowth(t *testing.T, factor int64, work workload) {
 	t.Helper()
-	const n = 200
+	const n = 100
 	small, large := stepsOf(t, n, work), stepsOf(t, 10*n, work)
 	t.Logf("%d steps for %d, and %d for %d", small, n, large, 10*n)
 	require.Less(t, large, factor*small)

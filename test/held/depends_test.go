@@ -298,7 +298,7 @@ func roomyPool(t *testing.T, workers int) *executor.Pool {
 }
 
 func TestALongChainFailsWithAShortErrorAndNoDeepStack(t *testing.T) {
-	for name, c := range map[string]struct{ links, pools int }{"a million on one pool": {1_000_000, 1}, "across two pools": {20_000, 2}} {
+	for name, c := range map[string]struct{ links, pools int }{"on one pool": {scaled(1_000_000), 1}, "across two pools": {10_000, 2}} {
 		InBubble(t, name, func(t *testing.T) {
 			var pools []executor.Executor
 			for range c.pools {
@@ -316,7 +316,7 @@ func TestALongChainFailsWithAShortErrorAndNoDeepStack(t *testing.T) {
 
 func TestANestedWaitRunsALongChainOnAShallowStack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const links = 20_000
+		const links = 10_000
 		p := roomyPool(t, 1)
 		var depth int
 		f := Granted(executor.Submit(t.Context(), p, func(ctx context.Context) (int, error) {

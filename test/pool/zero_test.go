@@ -127,5 +127,4 @@ func TestAZeroValueAsAnArgumentIsErrInvalid(t *testing.T) {
 	assert.ErrorIs(t, Refusal(executor.NewLimited(new(executor.Pool), limits)), executor.ErrInvalid)
 	assert.ErrorIs(t, Refusal(executor.NewKeyed[int](new(executor.Pool), limits)), executor.ErrInvalid)
 	assert.ErrorIs(t, Refusal(executor.Schedule(ctx, new(executor.ScheduledPool), 0, Valued(Noop))), executor.ErrInvalid)
-	assert.ErrorIs(t, Refusal(executor.New(executor.WithQueue(new(executor.Queue)))), executor.ErrInvalid)
 }

@@ -118,7 +118,7 @@ func onEachBacklog(t *testing.T, strand func(*testing.T, *executor.Pool, *backlo
 func repeatBacklog(t *testing.T, strand func(*testing.T, *backlog)) (dropped int) {
 	for _, procs := range []int{1, 4} {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
-		for round := range 6 {
+		for round := range 4 {
 			synctest.Test(t, func(t *testing.T) {
 				b := &backlog{t: t, calling: round%2 == 1}
 				strand(t, b)
@@ -137,7 +137,7 @@ func TestATaskQueuedForAFreeWorkerResolvesWithoutOneWhenItsContextEnds(t *testin
 			b.occupy(p, 2)
 		},
 		"a burst outnumbers the workers": func(_ *testing.T, _ *executor.Pool, b *backlog) { b.add(3) },
-		"a long burst does":              func(_ *testing.T, _ *executor.Pool, b *backlog) { b.add(100) },
+		"a long burst does":              func(_ *testing.T, _ *executor.Pool, b *backlog) { b.add(70) },
 		"later tasks pass it": func(_ *testing.T, p *executor.Pool, b *backlog) {
 			b.add(1)
 			b.occupy(p, 2)

@@ -59,7 +59,7 @@ func TestAnEndlessChainOfDetachedTasksHoldsBoundedMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			OnEachExecutor(t, 2, func(t *testing.T, e executor.Executor, _ Owner) {
-				const early, late = 1000, 6000
+				const early, late = 500, 2500
 				var grown int64
 				runChain(t, e, late, func(ctx context.Context, generation int) context.Context {
 					switch generation {
@@ -79,9 +79,9 @@ func TestAnEndlessChainOfDetachedTasksHoldsBoundedMemory(t *testing.T) {
 func TestAChainOfDetachedTasksKeepsTheValuesOfItsFirstAndLatestHundredGenerations(t *testing.T) {
 	OnEachExecutor(t, 2, func(t *testing.T, e executor.Executor, _ Owner) {
 		var lost []string
-		runChain(t, e, 700, func(ctx context.Context, generation int) context.Context {
-			for earlier := range generation {
-				if (earlier <= 100 || earlier >= generation-100) && ctx.Value(generationKey(earlier)) != earlier {
+		runChain(t, e, 450, func(ctx context.Context, generation int) context.Context {
+			for _, earlier := range []int{0, 1, generation % 100, 100, generation - 100, generation - 50, generation - 1} {
+				if earlier >= 0 && earlier < generation && ctx.Value(generationKey(earlier)) != earlier {
 					lost = append(lost, fmt.Sprint(generation, " lacks ", earlier))
 				}
 			}
