@@ -12,6 +12,7 @@ import (
 
 	"github.com/executor/executor"
 	executorotel "github.com/executor/executor/contrib/otel"
+	"github.com/executor/executor/forkjoin"
 )
 
 func Example() {
@@ -42,4 +43,38 @@ func Example() {
 	// Output:
 	// resize: not an image
 	// child of the request: true
+}
+
+func ExampleTelemetry_RegisterWith() {
+	var telemetry executorotel.Telemetry
+	pool, err := executor.New(executor.WithName("orders"), telemetry.Option())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+	customers, err := executor.NewKeyed[string](pool, executor.Limits{Running: 1, Waiting: 100})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	err = telemetry.RegisterWith(otel.GetTracerProvider(), otel.GetMeterProvider(), pool, executorotel.Options{
+		Bulkheads:    map[string]executorotel.Bulkhead{"customers": customers},
+		MaxTaskNames: 20,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func ExampleTelemetry_RegisterForkJoin() {
+	pool, err := forkjoin.New(4)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+
+	var telemetry executorotel.Telemetry
+	if err := telemetry.RegisterForkJoin(otel.GetMeterProvider(), "search", pool); err != nil {
+		log.Fatal(err)
+	}
 }

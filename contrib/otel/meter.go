@@ -3,124 +3,205 @@ package executorotel
 import (
 	"context"
 	"errors"
-	"strings"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
+	"weak"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/executor/executor"
 )
 
-// bounds are the buckets, in seconds, of both histograms unless a view says otherwise.
-var bounds = metric.WithExplicitBucketBoundaries(.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300)
-
-// meter holds the instruments of one pool. All but source is immutable.
+// meter holds the instruments of one provider, and observes all the pools that
+// are registered with it in one callback. OpenTelemetry forbids two observations
+// with the same attributes, so pools with one name must be added up here.
+//
+// The provider holds a lock of its own while it calls observe, so nothing may
+// create an instrument or register a callback under mu.
 type meter struct {
-	source   atomic.Pointer[func() executor.Stats] // the only reference to the pool
-	name     attribute.KeyValue
-	named    []metric.RecordOption // name, prepared for each task's use
-	callback metric.Registration
-
+	// Immutable.
+	provider  metric.MeterProvider
+	sums      [len(sums)]metric.Int64Observable
+	longest   metric.Float64Observable
 	wait, run metric.Float64Histogram
-	// The levels are sums and not gauges, so that pools with one name add up.
-	state, workers, core, max, largest, active, queued, capacity, blocked metric.Int64Observable
-	accepted, rejected, finished                                          metric.Int64Observable
+
+	mu     sync.Mutex
+	groups map[string]*group // guarded by mu; by the pools' name
 }
 
-func newMeter(api metric.Meter, name attribute.KeyValue, pool Pool) (*meter, error) {
-	var (
-		observed []metric.Observable
-		errs     []error
-	)
-	keep := func(o metric.Int64Observable, err error) metric.Int64Observable {
-		observed, errs = append(observed, o), append(errs, err)
-		return o
-	}
-	level := func(name, unit, help string) metric.Int64Observable {
-		return keep(api.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(help)))
-	}
-	counter := func(name, help string) metric.Int64Observable {
-		return keep(api.Int64ObservableCounter(name, metric.WithUnit("{task}"), metric.WithDescription(help)))
-	}
-	histogram := func(name, help string) metric.Float64Histogram {
-		h, err := api.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(help), bounds)
-		errs = append(errs, err)
-		return h
-	}
-	m := &meter{
-		name:  name,
-		named: []metric.RecordOption{metric.WithAttributes(name)},
+// group is the pools that share a name. It is guarded by its meter's mu.
+//
+// A counter must not fall from one collection to the next. So a group keeps the
+// counts of the pools that have left it, and outlives its last pool until a
+// collection has gone without it. A successor then starts from zero.
+type group struct {
+	members  map[*member]struct{}
+	departed map[point]int64 // the counters of former members
+	observed bool            // a collection has had its points
+}
 
-		wait:     histogram("executor.task.wait", "Time from a task's submit, or its due time, to its start."),
-		run:      histogram("executor.task.run", "Time from a task's start to its end."),
-		state:    level("executor.state", "{pool}", "Pools in each state."),
-		workers:  level("executor.workers", "{worker}", "Workers, busy or idle."),
-		core:     level("executor.workers.core", "{worker}", "Workers that are kept when idle."),
-		max:      level("executor.workers.max", "{worker}", "The most workers that there may be."),
-		largest:  level("executor.workers.largest", "{worker}", "The most workers that there have been."),
-		active:   level("executor.tasks.active", "{task}", "Tasks that are running."),
-		queued:   level("executor.tasks.queued", "{task}", "Tasks accepted and not started."),
-		capacity: level("executor.queue.capacity", "{task}", "Tasks that the queue can hold; absent if it is unbounded."),
-		blocked:  level("executor.submitters.blocked", "{submitter}", "Submitters that wait for room."),
-		accepted: counter("executor.tasks.accepted", "Submits that were accepted."),
-		rejected: counter("executor.tasks.rejected", "Submits that were refused."),
-		finished: counter("executor.tasks.finished", "Accepted tasks that have run or been dropped, by outcome."),
+// member is one registration of a pool.
+type member struct {
+	// Immutable.
+	meter  *meter
+	name   string
+	pool   any // see identity
+	counts *hookCounts
+
+	source atomic.Pointer[source] // written under meter.mu: the only strong reference to the pool and its bulkheads
+	group  *group                 // guarded by meter.mu
+}
+
+// meters has the meter of each provider in use. A meter lives as long as the
+// provider that holds its callback, so this list keeps neither of them alive.
+var meters struct {
+	sync.Mutex
+	list []weak.Pointer[meter] // guarded by the mutex
+}
+
+// meterOf returns the meter of a provider, and makes it at the first call.
+func meterOf(mp metric.MeterProvider) (*meter, error) {
+	meters.Lock()
+	defer meters.Unlock()
+	meters.list = slices.DeleteFunc(meters.list, func(ref weak.Pointer[meter]) bool { return ref.Value() == nil })
+	api := apiOf(mp)
+	for _, ref := range meters.list {
+		// The global provider and its delegate differ, but hand out the same Meter.
+		if m := ref.Value(); m != nil && (same(m.provider, mp) || same(apiOf(m.provider), api)) {
+			return m, nil
+		}
 	}
-	err := errors.Join(errs...)
+	m, err := newMeter(mp, api)
+	if err != nil {
+		return nil, err
+	}
+	meters.list = append(meters.list, weak.Make(m))
+	return m, nil
+}
+
+func apiOf(mp metric.MeterProvider) metric.Meter {
+	return mp.Meter(scope, metric.WithInstrumentationVersion(scopeVersion()))
+}
+
+// same is a == b, but false where that would panic.
+func same(a, b any) bool { return reflect.ValueOf(a).Comparable() && a == b }
+
+func newMeter(mp metric.MeterProvider, api metric.Meter) (*meter, error) {
+	m := &meter{provider: mp, groups: map[string]*group{}}
+	seconds := metric.WithUnit("s")
+	var errWait, errRun, errLongest error
+	m.wait, errWait = api.Float64Histogram("executor.task.wait", seconds, bounds,
+		metric.WithDescription("Time from a task's submit, or its due time, to its start."))
+	m.run, errRun = api.Float64Histogram("executor.task.run", seconds, bounds,
+		metric.WithDescription("Time from a task's start to its end."))
+	m.longest, errLongest = api.Float64ObservableGauge("executor.task.longest_running", seconds,
+		metric.WithDescription("How long the oldest running task has run; 0 if none is running."))
+	err := errors.Join(errWait, errRun, errLongest)
+
+	observed := []metric.Observable{m.longest}
+	for s := range sum(len(sums)) {
+		instrument, errSum := s.create(api)
+		err = errors.Join(err, errSum)
+		m.sums[s] = instrument
+		observed = append(observed, instrument)
+	}
 	if err == nil {
-		m.source.Store(new(pool.Stats))
-		m.callback, err = api.RegisterCallback(m.observe, observed...)
+		_, err = api.RegisterCallback(m.observe, observed...)
 	}
 	return m, err
 }
 
-func (m *meter) record(ctx context.Context, o executor.Outcome) {
-	m.wait.Record(ctx, o.Waited.Seconds(), m.named...)
-	m.run.Record(ctx, o.Ran.Seconds(), m.named...)
-}
-
-// freezeIfOver trades a pool that has no work left for its last figures.
-func (m *meter) freezeIfOver() {
-	if last := (*m.source.Load())(); last.State >= executor.StateTidying {
-		last.State = executor.StateTerminated
-		m.source.Store(new(func() executor.Stats { return last }))
+// join adds a pool to the group with its name. previous is the last registration of its Telemetry, or nil.
+func (m *meter) join(p *member, from source, previous *member) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p.source.Store(&from)
+	g := m.groups[p.name]
+	if g == nil {
+		g = &group{members: map[*member]struct{}{}, departed: map[point]int64{}}
+		m.groups[p.name] = g
 	}
-}
-
-// observe reads Stats once, so that the figures of a collection agree with each other.
-func (m *meter) observe(_ context.Context, o metric.Observer) error {
-	s := (*m.source.Load())()
-	put := func(i metric.Int64Observable, n int64, attrs ...attribute.KeyValue) {
-		o.ObserveInt64(i, n, metric.WithAttributes(append(attrs, m.name)...))
-	}
-	for state := executor.StateRunning; state <= executor.StateTerminated; state++ {
-		var n int64
-		if state == s.State {
-			n = 1
+	if p.continues(previous) && previous.group == g {
+		for counter, n := range previous.readLocked().values {
+			g.departed[counter] -= n // the pool brings these counts back with it
 		}
-		put(m.state, n, attribute.String("executor.pool.state", strings.ToLower(state.String())))
 	}
-	const outcome = attribute.Key("executor.task.outcome")
-	put(m.accepted, int64(s.Accepted))
-	put(m.rejected, int64(s.Rejected))
-	put(m.finished, int64(s.Succeeded), outcome.String("succeeded"))
-	put(m.finished, int64(s.Failed), outcome.String("failed"))
-	put(m.finished, int64(s.Panicked), outcome.String("panicked"))
-	put(m.finished, int64(s.Discarded), outcome.String("discarded"))
-	put(m.finished, int64(s.Canceled), outcome.String("canceled"))
-	if s.State == executor.StateTerminated {
-		return nil // its sizes must not add to those of a successor with its name
+	p.group, g.members[p] = g, struct{}{}
+}
+
+// leave removes a pool from its group, and lets go of it.
+func (m *meter) leave(p *member) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	g := p.group
+	for counter, n := range p.releaseLocked(p.readLocked()).values {
+		g.departed[counter] += n
 	}
-	put(m.workers, int64(s.Workers))
-	put(m.core, int64(s.Core))
-	put(m.max, int64(s.Max))
-	put(m.largest, int64(s.Largest))
-	put(m.active, int64(s.Active))
-	put(m.queued, int64(s.Queued))
-	put(m.blocked, int64(s.Blocked))
-	if s.QueueCap != executor.Unbounded {
-		put(m.capacity, int64(s.QueueCap))
+	delete(g.members, p)
+	if len(g.members) == 0 && !g.observed {
+		delete(m.groups, p.name)
+	}
+}
+
+func (m *meter) observe(_ context.Context, o metric.Observer) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.groups, func(_ string, g *group) bool { return len(g.members) == 0 })
+	for name, g := range m.groups {
+		g.observed = true
+		total := maps.Clone(g.departed)
+		var ages []time.Duration
+		for p := range g.members {
+			r := p.readLocked()
+			r.addTo(total)
+			if r.hasHooks {
+				ages = append(ages, r.longest)
+			}
+		}
+		for p, n := range total {
+			o.ObserveInt64(m.sums[p.sum], n, p.attributes(name))
+		}
+		if len(ages) > 0 {
+			o.ObserveFloat64(m.longest, slices.Max(ages).Seconds(), metric.WithAttributes(poolNameKey.String(name)))
+		}
 	}
 	return nil
+}
+
+// continues reports whether p and previous, which may be nil, are registrations of one pool with one provider.
+func (p *member) continues(previous *member) bool {
+	return previous != nil && p.pool != nil && p.pool == previous.pool && p.meter == previous.meter
+}
+
+func (p *member) state() executor.State { return (*p.source.Load()).state() }
+
+// readLocked returns the pool's figures. A terminated pool has only its state and its
+// counters, because its sizes must not add to those of a successor with its name.
+func (p *member) readLocked() reading {
+	r := (*p.source.Load()).read()
+	if r.poolState == executor.StateTerminated {
+		return p.releaseLocked(r)
+	}
+	return r
+}
+
+// releaseLocked lets go of the pool. It keeps and returns the state and the counters of its last reading.
+func (p *member) releaseLocked(last reading) reading {
+	last = last.countersOnly()
+	p.source.Store(new(source(last)))
+	return last
+}
+
+// releaseIfOver lets go of a pool that has no work left.
+func (p *member) releaseIfOver() {
+	p.meter.mu.Lock()
+	defer p.meter.mu.Unlock()
+	if last := p.readLocked(); last.poolState == executor.StateTidying {
+		last.poolState = executor.StateTerminated
+		p.releaseLocked(last)
+	}
 }

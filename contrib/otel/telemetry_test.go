@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -33,11 +34,11 @@ type sdk struct {
 	spans  *tracetest.SpanRecorder
 	reader *sdkmetric.ManualReader
 	tp     *sdktrace.TracerProvider
-	mp     *sdkmetric.MeterProvider
+	mp     metric.MeterProvider
 }
 
-func newSDK(t *testing.T) *sdk {
-	s := &sdk{T: t, spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
+func newSDK(t *testing.T, opts ...sdkmetric.ManualReaderOption) *sdk {
+	s := &sdk{T: t, spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader(opts...)}
 	s.tp = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s.spans))
 	s.mp = sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.reader))
 	return s
@@ -66,10 +67,15 @@ func (s *sdk) span(name string) sdktrace.ReadOnlySpan {
 	return found[0]
 }
 
-// collect returns one pool's points, each under its metric's name and its other attribute's value.
-func (s *sdk) collect(pool string) map[string]float64 {
+// read makes one collection.
+func (s *sdk) read() metricdata.ResourceMetrics {
 	var rm metricdata.ResourceMetrics
 	require.NoError(s, s.reader.Collect(s.Context(), &rm))
+	return rm
+}
+
+// collect returns one pool's points, each under its metric's name and its other attribute's value.
+func (s *sdk) collect(pool string) map[string]float64 {
 	points := map[string]float64{}
 	put := func(key string, attrs attribute.Set, v float64) {
 		for _, kv := range attrs.ToSlice() {
@@ -81,12 +87,16 @@ func (s *sdk) collect(pool string) map[string]float64 {
 		}
 		points[key] = v
 	}
-	for _, sm := range rm.ScopeMetrics {
+	for _, sm := range s.read().ScopeMetrics {
 		for _, m := range sm.Metrics {
 			switch data := m.Data.(type) {
 			case metricdata.Sum[int64]:
 				for _, p := range data.DataPoints {
 					put(m.Name, p.Attributes, float64(p.Value))
+				}
+			case metricdata.Gauge[float64]:
+				for _, p := range data.DataPoints {
+					put(m.Name, p.Attributes, p.Value)
 				}
 			case metricdata.Histogram[float64]:
 				for _, p := range data.DataPoints {
@@ -308,8 +318,7 @@ func TestATerminatedPoolIsCollectedAndItsCountersStay(t *testing.T) {
 		}
 		require.NoError(t, p.Close())
 		s.spans.Reset()
-		ref := weak.Make(p)
-		require.Eventually(t, func() bool { runtime.GC(); return ref.Value() == nil }, 10*time.Second, time.Millisecond)
+		requireCollected(t, weak.Make(p))
 
 		successor, _ := s.pool("p", none, none)
 		assert.Subset(t, s.collect("p"), map[string]float64{
@@ -332,6 +341,12 @@ func TestBadInputIsErrInvalid(t *testing.T) {
 		"its constructor":          tel.Register(s.tp, s.mp, (*executor.ScheduledPool)(nil)),
 		"without Telemetry.Option": new(executorotel.Telemetry).Register(s.tp, s.mp, p),
 		"in use":                   tel.Register(s.tp, s.mp, p),
+		"otel.GetTracerProvider":   tel.Register((*sdktrace.TracerProvider)(nil), s.mp, p),
+		"otel.GetMeterProvider":    tel.Register(s.tp, (*sdkmetric.MeterProvider)(nil), p),
+		"check the error":          tel.RegisterForkJoin(s.mp, "p", nil),
+		"MaxTaskNames is -1":       tel.RegisterWith(s.tp, s.mp, p, executorotel.Options{MaxTaskNames: -1}),
+		`bulkhead "b" is nil`:      tel.RegisterWith(s.tp, s.mp, p, executorotel.Options{Bulkheads: bulkheads{"b": (*executor.Limited)(nil)}}),
+		"two bulkheads":            tel.RegisterWith(s.tp, s.mp, p, executorotel.Options{Bulkheads: bulkheads{"\xfe": stubBulkhead{}, "\xff": stubBulkhead{}}}),
 	} {
 		assert.ErrorIs(t, err, executor.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)
