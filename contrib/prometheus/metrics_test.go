@@ -1,13 +1,16 @@
 package executorprom_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -25,6 +28,7 @@ import (
 
 	"github.com/executor/executor"
 	executorprom "github.com/executor/executor/contrib/prometheus"
+	"github.com/executor/executor/forkjoin"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -46,28 +50,68 @@ func registered(t testing.TB, reg prometheus.Registerer, name string) (*executor
 	return p, m
 }
 
-// scrape parses what a server would read from reg, and returns the samples of one pool, without that label.
+// build returns a pool and its metrics. Unless opts say otherwise it is named "p",
+// has one worker and logs nothing. It is closed when the test ends.
+func build(t testing.TB, opts ...executor.Option) (*executor.Pool, *executorprom.Metrics) {
+	t.Helper()
+	m := new(executorprom.Metrics)
+	defaults := []executor.Option{m.Option(), executor.WithName("p"), executor.WithErrorHandler(func(executor.Task, error) {})}
+	p, err := executor.NewFixed(1, append(defaults, opts...)...)
+	require.NoError(t, err)
+	t.Cleanup(func() { p.Close() })
+	return p, m
+}
+
+func untilDone(ctx context.Context) error { <-ctx.Done(); return nil }
+
+func sleepFor(d time.Duration) func(context.Context) error {
+	return func(context.Context) error { time.Sleep(d); return nil }
+}
+
+func requireCollected[T any](t *testing.T, ref weak.Pointer[T]) {
+	t.Helper()
+	require.Eventually(t, func() bool { runtime.GC(); return ref.Value() == nil }, 10*time.Second, time.Millisecond)
+}
+
+// exposition returns what a server that accepts a format would read from reg.
+func exposition(t *testing.T, reg prometheus.Gatherer, accept string) *bytes.Buffer {
+	t.Helper()
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+	r.Header.Set("Accept", accept)
+	promhttp.HandlerFor(reg, promhttp.HandlerOpts{EnableOpenMetrics: true}).ServeHTTP(w, r)
+	require.Equal(t, http.StatusOK, w.Code, w.Body)
+	return w.Body
+}
+
+// samples parses the exposition of reg.
+func samples(t *testing.T, reg prometheus.Gatherer) model.Vector {
+	t.Helper()
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(exposition(t, reg, "text/plain"))
+	require.NoError(t, err)
+	all, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, slices.Collect(maps.Values(families))...)
+	require.NoError(t, err)
+	return all
+}
+
+// scrape returns the samples of one pool, without that label.
 func scrape(t *testing.T, reg prometheus.Gatherer, pool string) map[string]float64 {
 	t.Helper()
-	w := httptest.NewRecorder()
-	promhttp.HandlerFor(reg, promhttp.HandlerOpts{}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
-	require.Equal(t, http.StatusOK, w.Code, w.Body)
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(w.Body)
-	require.NoError(t, err)
 	values := map[string]float64{}
-	for _, family := range families {
-		samples, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
-		require.NoError(t, err)
-		for _, s := range samples {
-			if string(s.Metric["pool"]) == pool {
-				delete(s.Metric, "pool")
-				values[s.Metric.String()] = float64(s.Value)
-			}
+	for _, s := range samples(t, reg) {
+		if string(s.Metric["pool"]) == pool {
+			delete(s.Metric, "pool")
+			values[s.Metric.String()] = float64(s.Value)
 		}
 	}
 	return values
 }
+
+type bulkheads = map[string]executorprom.Bulkhead
+
+type idleBulkhead struct{}
+
+func (idleBulkhead) Stats() executor.KeyStats { return executor.KeyStats{} }
 
 type fixedStats executor.Stats
 
@@ -112,6 +156,13 @@ func TestEveryFigureOfStatsHasItsSeries(t *testing.T) {
 func TestTheMetricsPassPromlint(t *testing.T) {
 	reg := prometheus.NewPedanticRegistry()
 	registered(t, reg, "p")
+	full, m := unregistered(t, "full")
+	defer full.Close()
+	require.NoError(t, m.RegisterWith(reg, full, executorprom.Options{MaxTaskNames: 1, Bulkheads: bulkheads{"b": idleBulkhead{}}}))
+	forks, err := forkjoin.New(1)
+	require.NoError(t, err)
+	defer forks.Close()
+	require.NoError(t, new(executorprom.Metrics).RegisterForkJoin(reg, "forks", forks))
 	problems, err := testutil.GatherAndLint(reg)
 	require.NoError(t, err)
 	assert.Empty(t, problems)
@@ -200,8 +251,7 @@ func TestATerminatedPoolIsCollectedAndItsLastFiguresStay(t *testing.T) {
 		}
 		require.NoError(t, m.Register(reg, p))
 		require.NoError(t, p.Close())
-		ref := weak.Make(p)
-		require.Eventually(t, func() bool { runtime.GC(); return ref.Value() == nil }, 10*time.Second, time.Millisecond)
+		requireCollected(t, weak.Make(p))
 		assert.Subset(t, scrape(t, reg, "p"), map[string]float64{`executor_state{state="terminated"}`: 1, "executor_tasks_accepted_total": 1})
 		m.Unregister()
 		assert.Empty(t, scrape(t, reg, "p"))
@@ -248,24 +298,14 @@ func TestBadInputIsErrInvalid(t *testing.T) {
 		"its constructor":        m.Register(reg, (*executor.ScheduledPool)(nil)),
 		"without Metrics.Option": new(executorprom.Metrics).Register(reg, p),
 		"in use":                 used.Register(reg, p),
+		"pass a registry":        m.Register((*prometheus.Registry)(nil), p),
+		"check the error":        m.RegisterForkJoin(reg, "second", nil),
+		"MaxTaskNames is -1":     m.RegisterWith(reg, p, executorprom.Options{MaxTaskNames: -1}),
+		`bulkhead "b" is nil`:    m.RegisterWith(reg, p, executorprom.Options{Bulkheads: bulkheads{"b": (*executor.Keyed[int])(nil)}}),
+		"two bulkheads":          m.RegisterWith(reg, p, executorprom.Options{Bulkheads: bulkheads{"\xfe": idleBulkhead{}, "\xff": idleBulkhead{}}}),
 	} {
 		assert.ErrorIs(t, err, executor.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)
 	}
 	assert.Empty(t, scrape(t, reg, "second"))
-}
-
-func BenchmarkExecute(b *testing.B) {
-	measured, _ := registered(b, prometheus.NewRegistry(), "p")
-	bare, err := executor.NewFixed(1)
-	require.NoError(b, err)
-	defer bare.Close()
-	for name, p := range map[string]*executor.Pool{"bare": bare, "metrics": measured} {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				_ = p.Execute(func() {})
-			}
-		})
-	}
 }
