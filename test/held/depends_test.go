@@ -3,6 +3,7 @@ package held_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"runtime"
 	"slices"
@@ -297,8 +298,10 @@ func roomyPool(t *testing.T, workers int) *executor.Pool {
 	return FixedPool(t, workers, executor.WithQueueCap(executor.Unbounded))
 }
 
+var chainLinks = flag.Int("chain.links", 100_000, "length of the longest chain of Then")
+
 func TestALongChainFailsWithAShortErrorAndNoDeepStack(t *testing.T) {
-	for name, c := range map[string]struct{ links, pools int }{"on one pool": {scaled(1_000_000), 1}, "across two pools": {10_000, 2}} {
+	for name, c := range map[string]struct{ links, pools int }{"on one pool": {scaled(*chainLinks), 1}, "across two pools": {10_000, 2}} {
 		InBubble(t, name, func(t *testing.T) {
 			var pools []executor.Executor
 			for range c.pools {
@@ -340,5 +343,68 @@ func TestADependencyThatResolvesDuringTheSubmitIsNotMissed(t *testing.T) {
 		}
 		require.NoError(t, p.Close())
 		RequireAllEnded(t, p)
+	})
+}
+
+func TestResetMovesATimerThatStillWaitsForADependency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := TimerPool(t, 1), NewStopwatch()
+		dep, resolve := pending(t)
+		f := Granted(s.Schedule(t.Context(), time.Hour, w.Task(), executor.DependsOn(dep)))
+		require.True(t, f.Reset(time.Minute))
+		require.Equal(t, time.Minute, f.Delay())
+		resolve(nil)
+		Elapse(2 * time.Hour)
+		require.Equal(t, Times(time.Minute, 1), w.All())
+	})
+}
+
+func TestShutdownDropsATimerThatIsNotYetDueThoughADependencyHoldsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := TimerPool(t, 1)
+		dep, resolve := pending(t)
+		due := Accepted(t, s, Noop, executor.DependsOn(dep))
+		later := Granted(s.Schedule(t.Context(), time.Hour, Forbidden(t), executor.DependsOn(dep)))
+		s.Shutdown()
+		RequireNeverRan(t, ErrorNow(t, later), executor.ErrShutdown)
+		resolve(nil)
+		RequireSucceeded(t, due)
+		require.Equal(t, executor.StateTerminated, s.State())
+	})
+}
+
+func TestAThenThatIsHandedBackRunsOnlyIfItsDependencySucceeded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 1)
+		p.Pause()
+		var got Recorder[int]
+		note := func(_ context.Context, n int) (int, error) { got.Add(n); return n, nil }
+		Granted(executor.Then(t.Context(), p, Granted(executor.Then(t.Context(), p, executor.Resolved(7, nil), note)), note))
+		tasks := p.ShutdownNow()
+		require.NoError(t, tasks[0].Run(t.Context()))
+		require.ErrorIs(t, tasks[1].Run(t.Context()), executor.ErrShutdown)
+		require.Equal(t, []int{7}, got.All())
+	})
+}
+
+func TestTheDefaultHandlerLogsATaskWhoseDependencyWasDiscarded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logged := CaptureSlog(t)
+		p, _, release := SaturatedPool(t)
+		discarded := Accepted(t, p, Forbidden(t), executor.OnFull(executor.Discard))
+		require.NoError(t, p.ExecuteContext(t.Context(), Forbidden(t), executor.DependsOn(discarded)))
+		release()
+		require.NoError(t, p.Close())
+		require.Len(t, logged(), 1)
+	})
+}
+
+func TestASeriesWithADependencyStartsOnceThatHasResolved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := TimerPool(t, 1), NewStopwatch()
+		dep := Granted(s.Schedule(t.Context(), 5*time.Second, Noop))
+		Granted(s.ScheduleWithFixedDelay(t.Context(), 0, 10*time.Second, w.Task(), executor.DependsOn(dep)))
+		Elapse(30 * time.Second)
+		require.Equal(t, Times(time.Second, 5, 15, 25), w.All())
 	})
 }

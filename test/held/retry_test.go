@@ -424,3 +424,38 @@ func TestMapKeepsItsOrderThroughRetries(t *testing.T) {
 		require.Equal(t, slices.Collect(Below(50)), values)
 	})
 }
+
+func TestResetMovesTheNextAttemptOfATimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := TimerPool(t, 1), NewStopwatch()
+		f := Granted(s.Schedule(t.Context(), 0, w.Flaky(3), RetryEvery(time.Minute), executor.MaxWait(time.Second)))
+		synctest.Wait()
+		require.True(t, f.Reset(5*time.Second))
+		Elapse(5 * time.Second)
+		require.True(t, f.Reset(2*time.Minute))
+		Elapse(2 * time.Minute)
+		s.Pause()
+		Elapse(time.Minute) // the attempt is due, and waits for a worker
+		require.True(t, f.Reset(15*time.Second))
+		Elapse(5 * time.Second)
+		s.Resume()
+		require.NoError(t, Refusal(f.Get(t.Context())))
+		require.Equal(t, Times(time.Second, 0, 5, 125, 200), w.All())
+	})
+}
+
+func TestRetriesWithNoDelayDoNotStarveOtherTasks(t *testing.T) {
+	for name, build := range map[string]func(*testing.T) executor.Executor{
+		"single":    func(t *testing.T) executor.Executor { return BuildPool(t, executor.NewSingle) },
+		"wide line": func(t *testing.T) executor.Executor { return BulkheadOn(t, FixedPool(t, 1), 2, 5) },
+		"scheduled": func(t *testing.T) executor.Executor { return TimerPool(t, 1) },
+	} {
+		InBubble(t, name, func(t *testing.T) {
+			e := build(t)
+			Accepted(t, e, func(ctx context.Context) error { return errors.Join(Taking(time.Second)(ctx), ErrTask) }, RetryEvery(0))
+			other := Accepted(t, e, Noop)
+			Elapse(time.Second)
+			RequireSucceeded(t, other)
+		})
+	}
+}

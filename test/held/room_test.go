@@ -221,3 +221,22 @@ func TestWithMaxQueuedOfZeroAcceptsOnlyWhatAFreeWorkerTakes(t *testing.T) {
 		require.NoError(t, ResultNow(t, blocked))
 	})
 }
+
+func TestDiscardOldestPassesOverManyTasksWhoseTurnHasComeAndLosesNone(t *testing.T) {
+	ForEachQueue(t, 1, func(t *testing.T, queue executor.Option) {
+		p := FixedPool(t, 1, queue, executor.WithRejectPolicy(executor.DiscardOldest))
+		k, release := KeysOn[int](t, p, 1, 1), HoldWorkers(t, p, 1)
+		var spared []future
+		for key := range 40 {
+			first := Accepted(t, k.For(key), Forbidden(t))
+			spared = append(spared, Accepted(t, k.For(key), Noop))
+			first.Cancel()
+		}
+		victim := Accepted(t, p, Forbidden(t))
+		last := Accepted(t, p, Noop)
+		AssertDropped(t, victim, executor.ErrDiscarded)
+		require.True(t, spared[0].Cancel())
+		release()
+		RequireSucceeded(t, append(spared[1:], last)...)
+	})
+}

@@ -214,3 +214,37 @@ func TestTheLastRequestForEachKeyAlwaysRunsThoughRequestsRaceTheRuns(t *testing.
 		RequireAllEnded(t, p)
 	})
 }
+
+func TestATaskOfAGroupThatIsCoalescedAwayIsADropOfThatGroup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 1)
+		l := BulkheadOn(t, p, 1, 1)
+		g := executor.NewGroup(t.Context(), l, executor.ContinueOnError(), executor.MaxInFlight(2), executor.EachTask(executor.Coalesce()))
+		p.Pause()
+		var ran Recorder[int]
+		for i := range 5 {
+			require.NoError(t, g.Go(t.Context(), Adding(&ran, i)))
+		}
+		p.Resume()
+		RequireNeverRan(t, g.Wait(), executor.ErrDiscarded)
+		require.Equal(t, []int{4}, ran.All())
+	})
+}
+
+func TestSubmittersThatWaitForAPlaceCoalesceWithTheFirstThatGetsOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := BulkheadOn(t, FixedPool(t, 1), 1, 1)
+		HoldWorkers(t, l, 1)
+		plain := Accepted(t, l, Noop)
+		var results []<-chan error
+		for range 3 {
+			results = append(results, GoCall(func() error { return Refusal(l.Submit(t.Context(), Noop, executor.Coalesce())) }))
+		}
+		require.Equal(t, 3, l.Stats().Blocked)
+		plain.Cancel()
+		for _, result := range results {
+			require.NoError(t, ResultNow(t, result))
+		}
+		require.Equal(t, executor.KeyStats{Running: 1, Waiting: 1}, l.Stats())
+	})
+}

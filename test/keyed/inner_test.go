@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -188,10 +189,90 @@ func TestABulkheadInsideAKeyOutlivesThatKeysIdleMoments(t *testing.T) {
 
 func TestABulkheadRefusesABadParentOrBadLimits(t *testing.T) {
 	p, good := FixedPool(t, 1), executor.Limits{Running: 1}
-	for _, e := range []executor.Executor{nil, (*executor.Pool)(nil), (*executor.Limited)(nil), new(executor.Pool), new(executor.Limited), new(executor.Keyed[int]).For(1)} {
+	for _, e := range []executor.Executor{nil, (*executor.Pool)(nil), (*executor.Limited)(nil), new(executor.Pool), new(executor.Limited), new(executor.Keyed[int]).For(1), KeysOn[float64](t, p, 1, 1).For(math.NaN())} {
 		AssertInvalid(t, Refusal(executor.NewLimitedIn(e, good)), "")
 		AssertInvalid(t, Refusal(executor.NewKeyedIn[int](e, good)), "")
 	}
 	AssertInvalid(t, Refusal(executor.NewLimitedIn(p, executor.Limits{Running: -3})), "-3")
 	AssertInvalid(t, Refusal(executor.NewKeyedIn[int](p, executor.Limits{Running: 1, Waiting: -4})), "-4")
+}
+
+func TestARetryThatKeepsAnOuterSlotIsNotLockedOutOfTheInnerLine(t *testing.T) {
+	for _, burst := range []int{0, 1, 3} {
+		InBubble(t, fmt.Sprint("Burst ", burst), func(t *testing.T) {
+			inner := BulkheadIn(t, BulkheadOn(t, FixedPool(t, 4), 1, 10), 2, 10)
+			require.NoError(t, inner.SetRate(executor.Rate{PerSecond: float64(burst), Burst: burst}))
+			var order Recorder[int]
+			last := Accepted(t, inner, func(ctx context.Context) error { order.Add(0); return NewStopwatch().Flaky(2)(ctx) }, RetryEvery(time.Minute))
+			for i := range 3 { // they take the inner slots, and wait for the outer one
+				last = Accepted(t, inner, Adding(&order, i+1))
+			}
+			Elapse(time.Hour)
+			RequireSucceeded(t, last)
+			require.Equal(t, []int{0, 0, 0, 1, 2, 3}, order.All())
+			require.Zero(t, inner.Stats())
+		})
+	}
+}
+
+func TestANestedWaitGetsThroughAWideInnerLineWhoseHoldersWaitForTheOuterOne(t *testing.T) {
+	for _, outerRunning := range []int{1, 2} {
+		InBubble(t, fmt.Sprint("outer Running ", outerRunning), func(t *testing.T) {
+			p := FixedPool(t, 1)
+			outer := BulkheadOn(t, p, outerRunning, 10)
+			inner := BulkheadIn(t, outer, 3, 10)
+			var order Recorder[string]
+			RequireSucceeded(t, Accepted(t, p, func(ctx context.Context) error {
+				Accepted(t, outer, Adding(&order, "outer"))
+				for range 4 {
+					Accepted(t, inner, Adding(&order, "inner"))
+				}
+				return SubmitAndWait(ctx, inner, Adding(&order, "awaited"))
+			}))
+			require.Len(t, order.All(), 6)
+			if outerRunning > 1 {
+				require.Equal(t, "awaited", order.All()[0], "no task must come first in wide lines")
+			}
+			require.Zero(t, inner.Stats())
+			require.Zero(t, outer.Stats())
+		})
+	}
+}
+
+func TestATaskThatHoldsAnOuterSlotCanWaitThroughAnInnerLineWhoseHoldersWaitForThatSlot(t *testing.T) {
+	for _, running := range []int{1, 2} {
+		InBubble(t, fmt.Sprint("inner Running ", running), func(t *testing.T) {
+			outer := BulkheadOn(t, FixedPool(t, 2), 1, 10)
+			inner := BulkheadIn(t, outer, running, 10)
+			var order Recorder[int]
+			RequireSucceeded(t, Accepted(t, outer, func(ctx context.Context) error {
+				for i := range 3 {
+					Accepted(t, inner, Adding(&order, i))
+				}
+				return SubmitAndWait(ctx, inner, Adding(&order, 3))
+			}))
+			require.ElementsMatch(t, []int{0, 1, 2, 3}, order.All())
+			if running == 1 {
+				require.IsIncreasing(t, order.All())
+			}
+		})
+	}
+}
+
+func TestKeysOnAScheduledPoolKeepTheirOrderTheirRateAndCoalesce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := TimerPool(t, 2), NewStopwatch()
+		k := KeysIn[int](t, s, 1, 5)
+		require.NoError(t, k.SetRate(executor.Rate{PerSecond: 1}))
+		s.Pause()
+		stale := Accepted(t, k.For(1), Forbidden(t), executor.Coalesce())
+		Accepted(t, k.For(1), w.Flaky(1), executor.Coalesce(), RetryEvery(5*time.Second))
+		AssertDropped(t, stale, executor.ErrDiscarded)
+		submitTimes(t, k.For(1), 2, w.Task())
+		s.Resume()
+		Elapse(5 * time.Second)
+		require.NoError(t, s.Close())
+		require.Equal(t, Times(time.Second, 0, 5, 6, 7), w.All())
+		require.Zero(t, k.Stats())
+	})
 }

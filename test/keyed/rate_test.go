@@ -291,3 +291,20 @@ func TestABadRateIsErrInvalidAndChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAwaitedTaskOnALentSlotTakesTheTokenOfOneThatHasNotStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := paced(t, FixedPool(t, 1), 2, 1, 1)
+		awaited, displaced := NewStopwatch(), NewStopwatch()
+		f := Accepted(t, l, func(ctx context.Context) error {
+			Accepted(t, l, displaced.Task())
+			time.Sleep(time.Minute) // that task reserves the only token, and has no worker
+			return SubmitAndWait(ctx, l, awaited.Task())
+		})
+		Elapse(time.Hour)
+		RequireSucceeded(t, f)
+		require.Equal(t, Times(time.Second, 60), awaited.All())
+		require.Equal(t, Times(time.Second, 61), displaced.All())
+		require.Zero(t, l.Stats())
+	})
+}

@@ -218,3 +218,15 @@ func TestMaxInFlightNeverChangesTheOrderOfAKeyOrASinglePool(t *testing.T) {
 		})
 	}
 }
+
+func TestACallIsNestedAcrossAnotherPoolsLoans(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		home, away := FixedPool(t, 1), FixedPool(t, 1)
+		task := Noop
+		for _, p := range []*executor.Pool{home, away, away, away} {
+			inner := task
+			task = func(ctx context.Context) error { return SubmitAndWait(ctx, p, inner) }
+		}
+		RequireSucceeded(t, Accepted(t, home, task))
+	})
+}

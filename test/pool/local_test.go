@@ -222,3 +222,28 @@ func TestGetWithAnythingButARunningTasksContextIsErrInvalid(t *testing.T) {
 		require.EqualValues(t, 1, c.opened.Load())
 	})
 }
+
+func TestAGetThatWaitsForAnotherGoroutinesOpenEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		local := executor.NewWorkerLocal(Valued(Sleeping(time.Minute)), nil)
+		require.NoError(t, SubmitAndWait(t.Context(), FixedPool(t, 1), func(ctx context.Context) error {
+			opening := GoCall(func() error { return Refusal(local.Get(ctx)) })
+			impatient, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			assert.ErrorIs(t, Refusal(local.Get(impatient)), context.DeadlineExceeded)
+			return <-opening
+		}))
+	})
+}
+
+func TestEachAttemptOfATaskUsesTheValueOfItsWorker(t *testing.T) {
+	OnEachExecutor(t, 1, func(t *testing.T, e executor.Executor, p Owner) {
+		c := newConnections()
+		require.NoError(t, SubmitAndWait(t.Context(), e, func(ctx context.Context) error {
+			return errors.Join(c.use(ctx), NewStopwatch().Flaky(2)(ctx))
+		}, RetryEvery(time.Second)))
+		require.NoError(t, p.Close())
+		require.Equal(t, []int{1, 1, 1}, c.used.All())
+		require.Equal(t, []int{1}, c.closed.All())
+	})
+}

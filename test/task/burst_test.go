@@ -162,3 +162,19 @@ func TestMaxWaitsThatRunOutOneAfterAnotherTakeABoundedNumberOfGoroutines(t *test
 		require.EqualValues(t, 2001, RequireAllEnded(t, p).Canceled)
 	}, executor.WithErrorHandler(func(executor.Task, error) { time.Sleep(time.Second) }))
 }
+
+func TestAFewDropsAreAllLoggedSoonThoughThePoolStaysOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logged, p := CaptureSlog(t), FixedPool(t, 1)
+		p.Pause()
+		for round := range 2 {
+			ctx, cancel := context.WithCancel(t.Context())
+			for range 4 {
+				require.NoError(t, p.ExecuteContext(ctx, Forbidden(t)))
+			}
+			cancel()
+			Elapse(time.Minute)
+			requireFewWarnings(t, logged(), 4*(round+1))
+		}
+	})
+}

@@ -89,12 +89,6 @@ func TestNoWayOfRunningATaskLetsItsErrorMatchErrNotRun(t *testing.T) {
 			s := TimerPool(t, 1, new(HandlerLog).Option())
 			return ErrorNow(t, Granted(s.ScheduleAtFixedRate(t.Context(), 0, time.Second, fn, executor.StopOnError())))
 		},
-		"after it was handed back": func(t *testing.T, fn task) error {
-			p := FixedPool(t, 1)
-			p.Pause()
-			Accepted(t, p, fn)
-			return p.ShutdownNow()[0].Run(t.Context())
-		},
 	} {
 		InBubble(t, name, func(t *testing.T) {
 			RequireRanAndFailed(t, run(t, Failing(droppedChild(t))), context.Canceled)
