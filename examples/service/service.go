@@ -59,7 +59,7 @@ func newService(workers, queue int) (*service, error) {
 	inspector := &inspect.Inspector{StuckAfter: stuckAfter}
 	s := &service{pool: pool, tenants: tenants, inspector: inspector, registry: registry, draw: mandelbrot}
 	return s, errors.Join(
-		metrics.Register(registry, pool),
+		metrics.RegisterWith(registry, pool, executorprom.Options{Bulkheads: map[string]executorprom.Bulkhead{"tenants": tenants}}),
 		probe.Register(inspector, pool),
 		inspect.AddKeyed(&probe, "tenants", tenants),
 	)
