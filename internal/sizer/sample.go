@@ -1,0 +1,118 @@
+package sizer
+
+import (
+	"math"
+	"time"
+)
+
+// outcomes counts tasks that have ended. The counts are fractional once they have been aged.
+type outcomes struct{ succeeded, failed float64 }
+
+func (o outcomes) total() float64 { return o.succeeded + o.failed }
+
+// failsMoreThan reports whether o's share of failures is above that of usual, by a twentieth of the
+// successes and by more than chance explains. With nothing to compare to, most must have failed.
+func (o outcomes) failsMoreThan(usual outcomes) bool {
+	if usual.total() == 0 {
+		return o.failed >= minTasks && o.failed > o.succeeded
+	}
+	n, share := o.total(), (usual.failed+0.5)/(usual.total()+1)
+	deviation := math.Sqrt(n * share * (1 - share) * (1 + n/usual.total()))
+	return o.failed >= minTasks/2+n*(share+(1-share)/20)+3*deviation
+}
+
+// A sample follows a run of consecutive tasks from their start to their end. (The tasks that end
+// during some interval would not do: after a raise, the first to end are the shortest.)
+// Its times are in seconds.
+type sample struct {
+	first, enrolled uint64 // the number of its first task, and how many it has
+	closed          bool   // it enrols no more tasks
+	outcomes
+
+	pending       int     // its tasks that are still running
+	pendingStarts float64 // the sum of their starts, since began
+	older         int     // the tasks still running that started before it
+
+	useful, wasted float64 // the total time of its successes, and of its failures
+	squares        float64 // the sum of the squares of its tasks' times
+
+	began, latest time.Duration
+	area          float64 // the integral of the number of running tasks, its own or not
+	peak          int     // the most tasks that ran at once
+}
+
+// advance records that this many tasks have been running since the last call.
+func (s *sample) advance(running int, now time.Duration) {
+	if now > s.latest {
+		s.area += float64(running) * seconds(now-s.latest)
+		s.latest = now
+	}
+	s.peak = max(s.peak, running)
+}
+
+func (s *sample) enrol(start time.Duration) {
+	s.enrolled++
+	s.pending++
+	s.pendingStarts += seconds(start - s.began)
+}
+
+// end records the end of any task.
+func (s *sample) end(t Ticket, work time.Duration, failed bool) {
+	switch {
+	case t.number < s.first:
+		s.older--
+	case t.number < s.first+s.enrolled:
+		s.pending--
+		s.pendingStarts -= seconds(t.start - s.began)
+		s.add(seconds(max(work, 1)), failed) // a coarse clock gives 0, and costs are divided by
+	}
+}
+
+func (s *sample) add(work float64, failed bool) {
+	s.squares += work * work
+	if failed {
+		s.failed++
+		s.wasted += work
+	} else {
+		s.succeeded++
+		s.useful += work
+	}
+}
+
+// guessPending counts the tasks that are still running as successes. The more that times vary, the
+// longer a task that is already late can be expected to go on.
+func (s *sample) guessPending() {
+	if s.pending > 0 {
+		work := s.pendingAge() * (1 + min(math.Sqrt(s.variation()), 1))
+		for range s.pending {
+			s.add(work, false)
+		}
+	}
+}
+
+func (s *sample) pendingAge() float64 { return s.length() - s.pendingStarts/float64(s.pending) }
+
+// unfailed counts the tasks that have succeeded or still may.
+func (s *sample) unfailed() float64 { return float64(s.enrolled) - s.failed }
+
+func (s *sample) length() float64 { return seconds(s.latest - s.began) }
+
+// concurrency is the mean number of running tasks.
+func (s *sample) concurrency() float64 { return s.area / s.length() }
+
+// cost is the time spent for each success, that of the failures included.
+func (s *sample) cost() float64 { return (s.useful + s.wasted) / s.succeeded }
+
+// variation is the variance that each success adds to the cost, over the square of the cost.
+func (s *sample) variation() float64 {
+	cost := s.cost()
+	return max((s.squares-2*cost*s.useful)/(s.succeeded*cost*cost)+1, 0)
+}
+
+// timesOut reports whether the failures took clearly more than their share of the time.
+func (s *sample) timesOut() bool {
+	return s.wasted/(s.useful+s.wasted)-s.failed/s.total() > 0.15
+}
+
+// seconds is d.Seconds without its division.
+func seconds(d time.Duration) float64 { return float64(d) * 1e-9 }
