@@ -46,7 +46,7 @@ func target(knee float64) float64 { return 1.15*knee + 0.6*math.Sqrt(knee) }
 
 // tolerance is the relative standard error that a sample's cost should have.
 func (c *Controller) tolerance() float64 {
-	tolerance := min(0.04+0.025*math.Sqrt(c.variation), 0.15)
+	tolerance := min(0.04+0.04*math.Sqrt(c.variation), 0.09)
 	if c.flats >= hurrying {
 		return 2 * tolerance
 	}
@@ -99,7 +99,7 @@ func (c *Controller) backOff() {
 	switch {
 	case !c.saturated() && !slow: // nothing suggests that the pool is the cause
 	case s.succeeded == 0:
-		if c.outage == noOutage && !c.dipping && c.flats == 0 {
+		if c.outage == noOutage && c.base.confirmed {
 			c.outage = inOutage
 		}
 		c.knee = 0
@@ -125,7 +125,10 @@ func (c *Controller) track() {
 	knee := size * min(1/ratio, 1.1)
 	expected := target(knee) / knee
 	jumped := ratio > costJump*expected
-	flat := ratio < 1+0.4*(expected-1) || c.flats >= hurrying && ratio < 1+min(max(1.5*noise, 0.15), 0.5)
+	flat := ratio < 1+0.4*(expected-1)
+	if c.flats >= hurrying { // it takes more to stop the growth, above all while the base is a first guess
+		flat = flat || ratio < 1+min(max(1.5*noise, 0.15), 0.5) || !c.base.confirmed && c.atBase() && !s.timesOut()
+	}
 
 	// A pool that was full only at times may grow, to be ready for a burst, if that is clearly safe.
 	if !c.saturated() && (s.peak < c.size || !flat || noise > 0.25) {
@@ -168,7 +171,7 @@ func (c *Controller) track() {
 func (c *Controller) endDip(failing bool) {
 	s, before, size := &c.sample, &c.previous, float64(c.size)
 	ratio, flat := s.cost()/c.base.cost, c.dipChangedNothing()
-	next := target(c.knee)
+	next, guessed := target(c.knee), !c.base.confirmed
 	switch {
 	case c.base.confirmed && !failing && (c.atBase() || 1 < ratio && ratio < drift):
 		c.base.refine(s)
@@ -188,6 +191,9 @@ func (c *Controller) endDip(failing bool) {
 		next = target(c.knee)
 		if flat {
 			c.flats = 1
+			if guessed && ratio > 1 { // growth was stopped by a base that was too low
+				c.flats = hurrying
+			}
 			if ratio > costJump || failing { // the tasks have changed, and the size had no part in it
 				next = max(next, float64(c.beforeDip))
 			}
@@ -204,7 +210,6 @@ func (c *Controller) endDip(failing bool) {
 	if c.outage == inOutage {
 		c.outage, next = resumed, max(next, float64(c.beforeDip))
 	}
-	c.routineDip = c.saturated() && c.flats < hurrying
 	c.dipping, c.base.confirmed, c.leastKnee = false, true, c.knee/drift
 	c.resize(next)
 }
