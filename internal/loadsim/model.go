@@ -12,17 +12,17 @@ const QueueCap = 1024
 type Limiter interface {
 	Size() int
 	// Begin is told that r starts, which it does only while fewer than Size are running.
-	Begin(r *Request)
+	Begin(r *Request, running int)
 	// End is told that r has ended.
-	End(r *Request, failed bool)
+	End(r *Request, failed bool, running int)
 }
 
 // Fixed is a limiter of a constant size.
 type Fixed int
 
-func (f Fixed) Size() int        { return int(f) }
-func (Fixed) Begin(*Request)     {}
-func (Fixed) End(*Request, bool) {}
+func (f Fixed) Size() int             { return int(f) }
+func (Fixed) Begin(*Request, int)     {}
+func (Fixed) End(*Request, bool, int) {}
 
 // Adaptive returns a limiter that is sized by the pool's own controller.
 func Adaptive(s *Sim) Limiter { return adaptive{s, sizer.New(1, MaxSize, s.wallClock)} }
@@ -32,12 +32,14 @@ type adaptive struct {
 	controller *sizer.Controller
 }
 
-func (a adaptive) Size() int        { return a.controller.Size() }
-func (a adaptive) Begin(r *Request) { r.ticket = a.controller.Start(a.sim.wallClock + a.sim.Now()) }
+func (a adaptive) Size() int { return a.controller.Size() }
+func (a adaptive) Begin(r *Request, running int) {
+	r.ticket = a.controller.Start(a.sim.wallClock+a.sim.Now(), running)
+}
 
-func (a adaptive) End(r *Request, failed bool) {
+func (a adaptive) End(r *Request, failed bool, running int) {
 	now := a.sim.Now()
-	a.controller.End(r.ticket, a.sim.wallClock+now, now-r.Started, failed)
+	a.controller.End(r.ticket, a.sim.wallClock+now, now-r.Started, failed, running)
 }
 
 // Shedding returns a simulated pool with the shedding queue.
@@ -78,8 +80,8 @@ func (m *model) Expire(r *Request) {
 
 func (m *model) Finish(r *Request, failed bool) {
 	m.queue.Ran(m.sim.Now() - r.Started)
-	m.End(r, failed)
 	m.running--
+	m.End(r, failed, m.running)
 	m.dispatch()
 }
 
@@ -100,7 +102,7 @@ func (m *model) dispatch() {
 		}
 		m.queued--
 		m.running++
-		m.Begin(e.Value)
+		m.Begin(e.Value, m.running)
 		m.sim.Start(e.Value)
 	}
 }

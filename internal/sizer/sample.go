@@ -25,8 +25,9 @@ func (o outcomes) failsMoreThan(usual outcomes) bool {
 // during some interval would not do: after a raise, the first to end are the shortest.)
 // Its times are in seconds.
 type sample struct {
-	first, enrolled uint64 // the number of its first task, and how many it has
-	closed          bool   // it enrols no more tasks
+	first, last Ticket // its tasks' tickets lie from one to the other
+	enrolled    int
+	closed      bool // it enrols no more tasks
 	outcomes
 
 	pending       int     // its tasks that are still running
@@ -37,33 +38,34 @@ type sample struct {
 	squares        float64 // the sum of the squares of its tasks' times
 
 	began, latest time.Duration
-	area          float64 // the integral of the number of running tasks, its own or not
-	peak          int     // the most tasks that ran at once
+	busy, peak    int     // the busy workers: at latest, and at most
+	area          float64 // their integral over time
 }
 
-// advance records that this many tasks have been running since the last call.
-func (s *sample) advance(running int, now time.Duration) {
+// advance records that this many workers are busy from now on.
+func (s *sample) advance(busy int, now time.Duration) {
 	if now > s.latest {
-		s.area += float64(running) * seconds(now-s.latest)
+		s.area += float64(s.busy) * seconds(now-s.latest)
 		s.latest = now
 	}
-	s.peak = max(s.peak, running)
+	s.busy, s.peak = busy, max(s.peak, busy)
 }
 
-func (s *sample) enrol(start time.Duration) {
+func (s *sample) enrol(t Ticket) {
+	s.last = t
 	s.enrolled++
 	s.pending++
-	s.pendingStarts += seconds(start - s.began)
+	s.pendingStarts += seconds(time.Duration(t) - s.began)
 }
 
 // end records the end of any task.
 func (s *sample) end(t Ticket, work time.Duration, failed bool) {
 	switch {
-	case t.number < s.first:
+	case t < s.first:
 		s.older--
-	case t.number < s.first+s.enrolled:
+	case t <= s.last:
 		s.pending--
-		s.pendingStarts -= seconds(t.start - s.began)
+		s.pendingStarts -= seconds(time.Duration(t) - s.began)
 		s.add(seconds(max(work, 1)), failed) // a coarse clock gives 0, and costs are divided by
 	}
 }
@@ -97,7 +99,7 @@ func (s *sample) unfailed() float64 { return float64(s.enrolled) - s.failed }
 
 func (s *sample) length() float64 { return seconds(s.latest - s.began) }
 
-// concurrency is the mean number of running tasks.
+// concurrency is the mean number of busy workers.
 func (s *sample) concurrency() float64 { return s.area / s.length() }
 
 // cost is the time spent for each success, that of the failures included.

@@ -39,18 +39,16 @@ const (
 	samplesPerDip = 12
 )
 
-// Ticket identifies a running task.
-type Ticket struct {
-	number uint64
-	start  time.Duration
-}
+// Ticket identifies a running task. It is the time of its start, made later by a few nanoseconds
+// if need be, so that each is higher than the last.
+type Ticket time.Duration
 
 // Controller holds a size and what has been learnt about the tasks. Times are counted from the Unix
 // epoch, and need only be roughly in order.
 type Controller struct {
 	min, max, size int
-	running        int
-	started        uint64
+	running        int    // the tickets that are out
+	issued         Ticket // the latest
 
 	sample, previous sample
 	wanted           float64 // how many successes would make the sample precise enough
@@ -83,24 +81,25 @@ func New(least, most int, now time.Duration) *Controller {
 // Size returns how many tasks should run at once. Only [Controller.End] changes it.
 func (c *Controller) Size() int { return c.size }
 
-// Start records that a task starts.
-func (c *Controller) Start(now time.Duration) Ticket {
+// Start records that a task starts, and that this many workers are now busy. A task may run inside
+// another, and so keep no further worker busy.
+func (c *Controller) Start(now time.Duration, busy int) Ticket {
 	s := &c.sample
-	s.advance(c.running, now)
+	s.advance(busy, now)
+	c.issued = max(Ticket(now), c.issued+1)
 	if !s.closed {
-		s.enrol(now)
+		s.enrol(c.issued)
 		s.closed = c.enrolledEnough()
 	}
 	c.running++
-	c.started++
-	return Ticket{c.started - 1, now}
+	return c.issued
 }
 
-// End records that a task has ended. Its work is its run time, less any that it spent waiting for
-// other tasks of the pool.
-func (c *Controller) End(t Ticket, now, work time.Duration, failed bool) {
+// End records that a task has ended, and that this many workers are still busy. The task's work is
+// its run time, less any that it spent waiting for other tasks of the pool.
+func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy int) {
 	s := &c.sample
-	s.advance(c.running, now)
+	s.advance(busy, now)
 	s.end(t, work, failed)
 	c.running--
 
@@ -126,7 +125,7 @@ func (c *Controller) End(t Ticket, now, work time.Duration, failed bool) {
 }
 
 func (c *Controller) beginSample(now time.Duration) {
-	c.sample = sample{first: c.started, older: c.running, began: now, latest: now}
+	c.sample = sample{first: c.issued + 1, older: c.running, busy: c.sample.busy, began: now, latest: now}
 	if c.base.cost == 0 {
 		c.wanted = max(minTasks, float64(c.size))
 		return
