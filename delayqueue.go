@@ -97,6 +97,7 @@ func (q *delayQueue) push(t *task, _ bool) {
 }
 
 func (q *delayQueue) remove(t *task) { q.heap.Remove(int(t.index)) }
+func (q *delayQueue) expired(*task)  {}
 
 func (q *delayQueue) replace(old, t *task) {
 	q.remove(old)

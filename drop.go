@@ -69,6 +69,9 @@ func (p *Pool) withdrawLocked(t *task) {
 // dropLocked ends a waiting task. A nil reason stands for its context's.
 func (p *Pool) dropLocked(t *task, reason *notRunError) {
 	p.lockPut()
+	if s := p.queue.source; s != nil && !t.isHeld() && (reason == nil || reason == errWaitedOut) {
+		s.expired(t)
+	}
 	p.withdrawLocked(t)
 	p.abandonLocked(t, reason)
 }

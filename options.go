@@ -30,6 +30,7 @@ type fixedConfig struct {
 // liveConfig is what Reconfigure can change.
 type liveConfig struct {
 	core, max     int
+	adaptive      sizeBounds // if set, core and max are the size that the pool has chosen
 	capacity      int
 	maxQueued     int
 	keepAlive     time.Duration
@@ -44,6 +45,7 @@ type config struct {
 	liveConfig
 	running     bool // for Reconfigure
 	capacitySet bool // by WithQueueCap, which wins over the Queue's own
+	policySet   bool // by WithRejectPolicy, likewise
 }
 
 func newConfig(kind poolKind, core, max, capacity int) config {
@@ -115,7 +117,10 @@ func option(name string, s scope, set func(*config) error) Option {
 // there may be: 0 <= core <= max, and 1 <= max <= [MaxWorkers]. Workers above core
 // start only when the queue is full, unless [WithGrowFirst] is set. It is live.
 func WithWorkers(core, max int) Option {
-	return option("WithWorkers", onPool|whileRunning, func(c *config) error { c.core, c.max = core, max; return nil })
+	return option("WithWorkers", onPool|whileRunning, func(c *config) error {
+		c.core, c.max, c.adaptive = core, max, sizeBounds{}
+		return nil
+	})
 }
 
 // WithKeepAlive sets how long a worker above core stays idle before it retires:
@@ -129,11 +134,11 @@ func WithCoreTimeout(on bool) Option {
 	return option("WithCoreTimeout", onBoth|whileRunning, func(c *config) error { c.coreTimeout = on; return nil })
 }
 
-// WithRejectPolicy sets the policy for tasks that find no room, [Block] by
-// default, and replaces any reject handler. It is live; submitters that already wait go on waiting.
+// WithRejectPolicy sets the policy for tasks that find no room, by default [Block], or
+// [Abort] on a shedding queue. It replaces any reject handler. It is live; submitters that already wait go on waiting.
 func WithRejectPolicy(policy RejectPolicy) Option {
 	return option("WithRejectPolicy", onPool|whileRunning, func(c *config) error {
-		c.policy, c.rejectHandler = policy, nil
+		c.policy, c.rejectHandler, c.policySet = policy, nil, true
 		return c.kind.checkPolicy(policy)
 	})
 }
@@ -163,6 +168,13 @@ func WithQueue(q *Queue) Option {
 			return invalid("the queue's order is nil; pass an Order to NewCustomQueue")
 		case q.kind == lifoQueue && c.kind == singlePool:
 			return invalid("a LIFO queue would break the order of NewSingle; use a FIFO queue, or NewFixed(1)")
+		case q.kind == sheddingQueue && c.kind == singlePool:
+			return invalid("a shedding queue would break the order of NewSingle; use a FIFO queue, or NewFixed(1)")
+		}
+		if !c.policySet {
+			if c.policy = Block; q.kind == sheddingQueue {
+				c.policy = Abort
+			}
 		}
 		if c.givenQueue = q; !c.capacitySet {
 			c.capacity = q.capacity

@@ -38,6 +38,7 @@ const (
 	lifoQueue
 	priorityQueue
 	customQueue
+	sheddingQueue
 )
 
 // NewFIFOQueue returns a queue that runs the oldest task first. It is the fastest.

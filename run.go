@@ -239,7 +239,11 @@ func (p *Pool) claimAsGuestLocked(t *task) result {
 	}
 	r := p.claimLocked(t, at, nil)
 	l := t.linksLocked()
-	l.guest = true
+	l.guest, l.sample = true, 0
+	if o := p.workers.observer; o != nil && r.err == nil {
+		l.sample = o.startedLocked(p.workers.busy)
+		r.timed = l.sample != 0
+	}
 	p.life.guests.Push(&l.inOrder, t, 0, false)
 	return r
 }
@@ -273,6 +277,9 @@ func (p *Pool) endRunLocked(t *task, r result) {
 		if l.guest {
 			l.guest = false
 			p.life.guests.Remove(&l.inOrder)
+			if l.sample != 0 {
+				p.workers.observer.endedLocked(l.sample, r)
+			}
 		}
 		if l.loan != nil {
 			l.loan.endLocked()

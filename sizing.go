@@ -22,12 +22,12 @@ type workerSet struct {
 	busy           int // workers that have a task, or are lent out
 }
 
-// observer hears of the tasks that workers run, so that it can size the pool. Its
+// observer hears of the tasks that run, so that it can size the pool. Its
 // methods are called with takeMu, and may call lockPut and then resizeLocked.
 type observer interface {
-	// startedLocked is told that a worker has claimed a task. To have the run timed,
-	// and to hear of its end, it returns a number other than 0.
-	startedLocked() (sample uint64)
+	// startedLocked is told that a task has been claimed, and how many workers that makes busy. To
+	// have the run timed, and to hear of its end, it returns a number other than 0.
+	startedLocked(busy int) (sample uint64)
 	// endedLocked is told how such a run ended. r.ran is false if the task was dropped after all.
 	endedLocked(sample uint64, r result)
 }
@@ -184,6 +184,7 @@ func (p *Pool) configureLocked(c liveConfig) {
 	if c.keepAlive != p.keepAlive || c.coreTimeout != p.coreTimeout {
 		p.workers.wakeAllLocked()
 	}
+	p.observeLoadLocked(c)
 	p.resizeLocked(c.core, c.max)
 	p.liveConfig = c
 }

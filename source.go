@@ -16,6 +16,8 @@ type source interface {
 	pop() (t *task, reason *notRunError)
 	// remove takes out a task that leaves early.
 	remove(t *task)
+	// expired is told, before remove, that the task leaves because its context or its MaxWait has ended.
+	expired(t *task)
 	// replace puts t in the place of old, as far as the order allows.
 	replace(old, t *task)
 	// evict removes the task that DiscardOldest drops for newcomer. It returns nil if that is newcomer itself.
@@ -58,6 +60,8 @@ func (p *Pool) newSource() (source, sourceTraits) {
 			return new(lifoSource), sourceTraits{inbox: true}
 		case priorityQueue:
 			return new(prioritySource), sourceTraits{inbox: true, priorities: true}
+		case sheddingQueue:
+			return newSheddingSource(p), sourceTraits{inbox: true, stamps: true}
 		case customQueue:
 			return &customSource{pool: p, order: q.order}, sourceTraits{}
 		}
@@ -72,6 +76,7 @@ type listSource struct{ queue order.Queue[task] }
 func (s *listSource) len() int                        { return s.queue.Len() }
 func (s *listSource) pop() (*task, *notRunError)      { return s.take(s.queue.First()), nil }
 func (s *listSource) remove(t *task)                  { s.take(t) }
+func (s *listSource) expired(*task)                   {}
 func (s *listSource) evict(*task) *task               { return s.take(s.queue.Victim()) }
 func (s *listSource) displace() (*task, *notRunError) { return nil, nil }
 func (s *listSource) makeAllDue()                     {}

@@ -154,6 +154,7 @@ type links struct {
 	expiry    *alarm           // for MaxWait
 	followers followerList     // nested waits to tell when it moves
 	loan      *loan            // if it has lent or borrowed a worker
+	sample    uint64           // for a guest: the observer's name for its run, or 0
 	pins      int32            // goroutines that are calling its context; see cancel.go
 	uncounted bool             // it is queued, and takes no room
 	held      bool             // a gate holds it

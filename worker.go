@@ -305,7 +305,7 @@ func (w *worker) claimLocked(e entry, reason *notRunError) {
 	p := w.pool
 	w.setAwayLocked(false)
 	if o := p.workers.observer; o != nil && reason == nil {
-		if w.sample = o.startedLocked(); w.sample != 0 {
+		if w.sample = o.startedLocked(p.workers.busy + 1); w.sample != 0 {
 			e = entry{Ref: p.recordLocked(e)}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/executor/executor/internal/list"
-	"github.com/executor/executor/internal/shed"
+	"github.com/executor/executor/internal/order"
 	"github.com/executor/executor/internal/sizer"
 )
 
@@ -45,8 +45,8 @@ type Request struct {
 	work           float64       // as a multiple of the mean
 	fails          bool
 	running, ended bool
-	entry          shed.Entry[*Request] // for a simulated pool
-	ticket         sizer.Ticket         // likewise
+	inQueue        order.Node[Request] // for a simulated pool
+	ticket         sizer.Ticket        // likewise
 
 	// These are the downstream's.
 	node      list.Node[Request] // in its line, or among the refused
@@ -106,7 +106,7 @@ type Sim struct {
 // Run simulates a scenario with pools from newPool. The arrivals and their work depend on the seed alone.
 func Run(scenario Scenario, seed uint64, newPool func(*Sim) Pool) Result {
 	s := &Sim{Scenario: scenario, rand: rand.New(rand.NewPCG(seed, 0))}
-	s.wallClock = time.Duration(s.rand.Int64N(int64(time.Hour)))
+	s.wallClock = WallClock(seed)
 	s.down = downstream{Server: s.Server, phase: s.Phases[0]}
 	for range max(s.Pools, 1) {
 		s.pools = append(s.pools, newPool(s))
@@ -124,6 +124,13 @@ func Run(scenario Scenario, seed uint64, newPool func(*Sim) Pool) Result {
 		}
 		s.nextEvent()
 	}
+}
+
+// WallClock returns the time since the Unix epoch at which a run starts: some time in the hour
+// after that at which a synctest bubble starts, so that a real pool in one can start then too.
+func WallClock(seed uint64) time.Duration {
+	bubble := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	return time.Duration(bubble.UnixNano() + rand.New(rand.NewPCG(seed, 2)).Int64N(int64(time.Hour)))
 }
 
 // Now returns the time since the start of the run.

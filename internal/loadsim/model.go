@@ -1,6 +1,9 @@
 package loadsim
 
 import (
+	"time"
+
+	"github.com/executor/executor/internal/order"
 	"github.com/executor/executor/internal/shed"
 	"github.com/executor/executor/internal/sizer"
 )
@@ -24,8 +27,8 @@ func (f Fixed) Size() int             { return int(f) }
 func (Fixed) Begin(*Request, int)     {}
 func (Fixed) End(*Request, bool, int) {}
 
-// Adaptive returns a limiter that is sized by the pool's own controller.
-func Adaptive(s *Sim) Limiter { return adaptive{s, sizer.New(1, MaxSize, s.wallClock)} }
+// Adaptive returns a limiter that is sized by the pool's own controller, from a cold start.
+func Adaptive(s *Sim) Limiter { return adaptive{s, sizer.New(1, MaxSize, 20, s.wallClock)} }
 
 type adaptive struct {
 	sim        *Sim
@@ -43,66 +46,70 @@ func (a adaptive) End(r *Request, failed bool, running int) {
 }
 
 // Shedding returns a simulated pool with the shedding queue.
-func Shedding(s *Sim, l Limiter) Pool { return &model{sim: s, Limiter: l, sheds: true} }
+func Shedding(s *Sim, l Limiter) Pool { return newModel(s, l, true) }
 
 // FIFO returns a simulated pool with a FIFO queue that refuses requests when it is full.
-func FIFO(s *Sim, l Limiter) Pool { return &model{sim: s, Limiter: l} }
+func FIFO(s *Sim, l Limiter) Pool { return newModel(s, l, false) }
 
-// model is a pool without goroutines. A shedding queue of protected entries is a FIFO.
+// model is a pool without goroutines. A shedding queue in which all are protected is a FIFO.
 type model struct {
 	Limiter
-	sim   *Sim
-	sheds bool
-	queue shed.Queue[*Request]
+	sim     *Sim
+	sheds   bool
+	queue   order.Queue[Request]
+	policy  *shed.Policy[Request]
+	running int
+}
 
-	queued, running int
+func newModel(s *Sim, l Limiter, sheds bool) *model {
+	m := &model{Limiter: l, sim: s, sheds: sheds}
+	m.policy = shed.New(&m.queue, func(r *Request) time.Duration { return r.arrived })
+	return m
 }
 
 func (m *model) Submit(r *Request) {
-	if m.queued == QueueCap {
-		victim := m.queue.Evict()
+	if m.queue.Len() == QueueCap {
+		victim := m.policy.Overflowed()
 		if victim == nil {
 			m.sim.Drop(r)
 			return
 		}
-		m.drop(victim.Value)
+		m.drop(victim)
 	}
-	r.entry = shed.Entry[*Request]{Value: r, Protected: r.Blocks() || !m.sheds}
-	m.queue.Push(&r.entry, m.sim.Now())
-	m.queued++
+	m.policy.Arriving()
+	m.queue.Push(&r.inQueue, r, 0, m.sheds && !r.Blocks())
 	m.dispatch()
 }
 
 func (m *model) Expire(r *Request) {
-	m.queue.Expire(&r.entry)
+	if r.inQueue.Counted() {
+		m.policy.Expired(r, m.sim.Now())
+	}
 	m.drop(r)
 }
 
 func (m *model) Finish(r *Request, failed bool) {
-	m.queue.Ran(m.sim.Now() - r.Started)
+	m.policy.Ran(m.sim.Now() - r.Started)
 	m.running--
 	m.End(r, failed, m.running)
 	m.dispatch()
 }
 
 func (m *model) drop(r *Request) {
-	m.queued--
+	m.queue.Remove(&r.inQueue)
 	m.sim.Drop(r)
 }
 
 func (m *model) dispatch() {
-	now := m.sim.Now()
-	for m.running < m.Size() {
-		for e := m.queue.Shed(now); e != nil; e = m.queue.Shed(now) {
-			m.drop(e.Value)
+	for m.running < m.Size() && m.queue.Len() > 0 {
+		r, shed := m.policy.Next(m.sim.Now())
+		if shed {
+			m.drop(r)
+			continue
 		}
-		e := m.queue.Pop(now)
-		if e == nil {
-			return
-		}
-		m.queued--
+		m.queue.Remove(&r.inQueue)
 		m.running++
-		m.Begin(e.Value, m.running)
-		m.sim.Start(e.Value)
+		m.Begin(r, m.running)
+		m.sim.Start(r)
 	}
 }

@@ -136,6 +136,12 @@ func (q *Queue[T]) Newest() *T {
 	return a.get()
 }
 
+// NewestCounted returns the latest counted value of priority 0, or nil.
+func (q *Queue[T]) NewestCounted() *T { return q.counted.zero.Back().get() }
+
+// OldestUncounted returns the oldest value of priority 0 that is not counted, or nil.
+func (q *Queue[T]) OldestUncounted() *T { return q.uncounted.zero.Front().get() }
+
 // Victim returns the oldest counted value of the lowest priority, or nil.
 func (q *Queue[T]) Victim() *T { return q.counted.oldestAt(lowSide).get() }
 

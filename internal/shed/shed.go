@@ -1,131 +1,92 @@
 // Package shed is the order of a queue that keeps its throughput under overload.
 //
 // An overloaded FIFO starts each task just before its caller gives up. This queue is a FIFO until
-// its oldest task has waited for one mean run time, and serves the newest first from then on. That
-// loses nothing, so a burst passes whole. Once a task has expired in the queue, or the queue has
-// filled, the overload is taken to last: until the queue is next empty, it also sheds the tasks that
-// have waited for longer than the mean run time.
+// its oldest task has waited for one mean run time, and then serves the newest first. That loses
+// nothing, so a burst passes whole. Once a task has expired in the queue, or the queue has
+// overflowed, the overload is taken to last: until it has none left, the queue also sheds the tasks
+// that have waited for longer than the mean run time. (A fixed limit on the wait, as in CoDel, suits
+// only tasks of one length.)
 //
 // The package reads no clock and does no locking.
 package shed
 
 import (
-	"sync/atomic"
 	"time"
 
-	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/order"
 )
-
-// Entry is a value's place in a [Queue].
-type Entry[T any] struct {
-	Value T
-	// Protected keeps the value from being shed and from starving. It must not change while queued.
-	Protected bool
-
-	since time.Duration
-	node  list.Node[Entry[T]]
-}
-
-// Queue orders entries. Its zero value is empty. Only [Queue.Ran] is safe for concurrent use.
-type Queue[T any] struct {
-	meanRun atomic.Int64 // a time.Duration; 0 until a task has ended
-
-	sheddable, protected list.List[Entry[T]] // oldest first
-	overloaded           bool
-	protectedWentLast    bool
-}
 
 // runsInMean is roughly how many of the latest run times make up the mean.
 const runsInMean = 32
 
-// Ran records the run time of a task. Of two calls at once one may be lost, which a mean can bear.
-func (q *Queue[T]) Ran(d time.Duration) {
-	if mean := time.Duration(q.meanRun.Load()); mean > 0 {
-		d = mean + (d-mean)/runsInMean
+// Policy chooses among the values of an [order.Queue], all of priority 0. The counted values may be
+// shed. The others are protected: they are served in order, and never starve.
+//
+// The caller adds and removes the values, those that Policy chooses too.
+type Policy[T any] struct {
+	queue *order.Queue[T]
+	since func(*T) time.Duration
+
+	meanRun           time.Duration // 0 until a task has ended
+	overloaded        bool
+	protectedWentLast bool
+}
+
+// New returns the policy for a queue. since tells when a value began to wait.
+func New[T any](queue *order.Queue[T], since func(*T) time.Duration) *Policy[T] {
+	return &Policy[T]{queue: queue, since: since}
+}
+
+// Ran records the run time of a task.
+func (p *Policy[T]) Ran(d time.Duration) {
+	if p.meanRun > 0 {
+		d = p.meanRun + (d-p.meanRun)/runsInMean
 	}
-	q.meanRun.Store(int64(d))
+	p.meanRun = d
 }
 
-// Push adds e, which must be in no queue.
-func (q *Queue[T]) Push(e *Entry[T], now time.Duration) {
-	e.since = now
-	q.listOf(e).Push(&e.node, e)
-}
-
-// Remove takes out e, which must be in q.
-func (q *Queue[T]) Remove(e *Entry[T]) {
-	q.listOf(e).Remove(&e.node)
-	if q.sheddable.Empty() {
-		q.overloaded = false
+// Arriving must be called before a value is added.
+func (p *Policy[T]) Arriving() {
+	if p.queue.Counted() == 0 {
+		p.overloaded = false
 	}
 }
 
-// Expire takes out e, whose caller has run out of time. That is a sign of lasting overload.
-func (q *Queue[T]) Expire(e *Entry[T]) {
-	q.overloaded = q.overloaded || !e.Protected
-	q.Remove(e)
+// Expired is told that the caller of a value that may be shed has given up. If it did so without
+// waiting long, that says nothing about the load.
+func (p *Policy[T]) Expired(v *T, now time.Duration) {
+	p.overloaded = p.overloaded || p.stale(v, now)
 }
 
-// Evict takes out and returns the entry to shed because the queue is full, or nil if all are protected.
-func (q *Queue[T]) Evict() *Entry[T] {
-	e := q.sheddable.Front()
-	if e != nil {
-		q.Expire(e)
-	}
-	return e
+// Overflowed is told that the queue is full. It returns the value to shed, or nil if all are protected.
+func (p *Policy[T]) Overflowed() *T {
+	p.overloaded = true
+	return p.queue.Victim()
 }
 
-// Shed takes out and returns an entry that has waited too long to be of use, or nil. Call it until
-// it returns nil before each [Queue.Pop].
-func (q *Queue[T]) Shed(now time.Duration) *Entry[T] {
-	e := q.sheddable.Front()
-	if !q.overloaded || !q.stale(e, now) {
-		return nil
-	}
-	q.Remove(e)
-	return e
-}
-
-// Pop takes out and returns the entry to run next, or nil.
-func (q *Queue[T]) Pop(now time.Duration) *Entry[T] {
-	e := q.next(now)
-	if e != nil {
-		q.protectedWentLast = e.Protected
-		q.Remove(e)
-	}
-	return e
-}
-
-func (q *Queue[T]) next(now time.Duration) *Entry[T] {
-	oldest, protected := q.sheddable.Front(), q.protected.Front()
+// Next returns the value that is to leave next, or nil, and whether it is to be shed and not run.
+func (p *Policy[T]) Next(now time.Duration) (v *T, shed bool) {
+	oldest, protected := p.queue.Victim(), p.queue.OldestUncounted()
+	backlog := p.stale(oldest, now)
 	switch {
 	case oldest == nil:
-		return protected
-	case !q.overloaded && !q.stale(oldest, now) && !q.stale(protected, now):
-		if protected != nil && protected.before(oldest) {
-			return protected
-		}
-		return oldest
-	case protected != nil && !q.protectedWentLast:
-		return protected // the two kinds take turns, so that neither starves the other
-	case q.overloaded || q.stale(oldest, now):
-		return q.sheddable.Back()
+		v = protected
+	case p.overloaded && backlog:
+		return oldest, true
+	case !p.overloaded && !backlog && !p.stale(protected, now):
+		v = p.queue.First()
+	case protected != nil && !p.protectedWentLast:
+		v = protected // the two kinds take turns, so that neither starves the other
+	case p.overloaded || backlog:
+		v = p.queue.NewestCounted()
 	default:
-		return oldest
+		v = oldest
 	}
+	p.protectedWentLast = v == protected
+	return v, false
 }
 
-func (e *Entry[T]) before(other *Entry[T]) bool { return e.since <= other.since }
-
-// stale reports whether e is an entry that has waited for longer than the mean run time.
-func (q *Queue[T]) stale(e *Entry[T], now time.Duration) bool {
-	mean := time.Duration(q.meanRun.Load())
-	return e != nil && mean > 0 && now-e.since > mean
-}
-
-func (q *Queue[T]) listOf(e *Entry[T]) *list.List[Entry[T]] {
-	if e.Protected {
-		return &q.protected
-	}
-	return &q.sheddable
+// stale reports whether v is a value that has waited for longer than the mean run time.
+func (p *Policy[T]) stale(v *T, now time.Duration) bool {
+	return v != nil && p.meanRun > 0 && now-p.since(v) > p.meanRun
 }

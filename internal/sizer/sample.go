@@ -58,16 +58,17 @@ func (s *sample) enrol(t Ticket) {
 	s.pendingStarts += seconds(time.Duration(t) - s.began)
 }
 
-// end records the end of any task.
-func (s *sample) end(t Ticket, work time.Duration, failed bool) {
+// leave records that a task is running no longer, and reports whether it was enrolled.
+func (s *sample) leave(t Ticket) bool {
 	switch {
 	case t < s.first:
 		s.older--
 	case t <= s.last:
 		s.pending--
 		s.pendingStarts -= seconds(time.Duration(t) - s.began)
-		s.add(seconds(max(work, 1)), failed) // a coarse clock gives 0, and costs are divided by
+		return true
 	}
+	return false
 }
 
 func (s *sample) add(work float64, failed bool) {

@@ -27,8 +27,6 @@ import (
 )
 
 const (
-	initialSize = 20
-
 	// A sample enrols at least minTasks, for at least minLength seconds, which is a few of the
 	// runtime's time slices. After longLength it settles for less precision.
 	minTasks   = 8
@@ -71,9 +69,10 @@ type Controller struct {
 	routineDip bool // the next line of the grid starts a dip
 }
 
-// New returns a controller whose size stays from least to most, which are at least 1.
-func New(least, most int, now time.Duration) *Controller {
-	c := &Controller{min: least, max: most, size: min(max(initialSize, least), most), flats: doubling, lastEnd: now}
+// New returns a controller whose size starts at size and stays from least to most, which are at
+// least 1. Its tickets are no lower than now.
+func New(least, most, size int, now time.Duration) *Controller {
+	c := &Controller{min: least, max: most, size: size, issued: Ticket(now) - 1, flats: doubling, lastEnd: now}
 	c.beginSample(now)
 	return c
 }
@@ -100,7 +99,9 @@ func (c *Controller) Start(now time.Duration, busy int) Ticket {
 func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy int) {
 	s := &c.sample
 	s.advance(busy, now)
-	s.end(t, work, failed)
+	if s.leave(t) {
+		s.add(seconds(max(work, 1)), failed) // a coarse clock gives 0, and costs are divided by
+	}
 	c.running--
 
 	shift := bits.Len64(uint64(c.dipPeriod))
@@ -122,6 +123,18 @@ func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy in
 		return
 	}
 	c.beginSample(now)
+}
+
+// Forget is End for a task that did not run after all.
+func (c *Controller) Forget(t Ticket, now time.Duration, busy int) {
+	s := &c.sample
+	s.advance(busy, now)
+	c.running--
+	if s.leave(t) {
+		if s.enrolled--; s.enrolled == 0 {
+			c.beginSample(now)
+		}
+	}
 }
 
 func (c *Controller) beginSample(now time.Duration) {
