@@ -191,7 +191,7 @@ func (c *Controller) endDip(failing bool) {
 		next = target(c.knee)
 		if flat {
 			c.flats = 1
-			if guessed && ratio > 1 { // growth was stopped by a base that was too low
+			if guessed && ratio >= 1 { // growth was stopped for nothing
 				c.flats = hurrying
 			}
 			if ratio > costJump || failing { // the tasks have changed, and the size had no part in it

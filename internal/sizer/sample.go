@@ -82,11 +82,11 @@ func (s *sample) add(work float64, failed bool) {
 	}
 }
 
-// guessPending counts the tasks that are still running as successes. The more that times vary, the
-// longer a task that is already late can be expected to go on.
-func (s *sample) guessPending() {
+// guessPending counts the tasks that are still running as successes, given their work so far. The
+// more that times vary, the longer a task that is already late can be expected to go on.
+func (s *sample) guessPending(work float64) {
 	if s.pending > 0 {
-		work := s.pendingAge() * (1 + min(math.Sqrt(s.variation()), 1))
+		work *= 1 + min(math.Sqrt(s.variation()), 1)
 		for range s.pending {
 			s.add(work, false)
 		}

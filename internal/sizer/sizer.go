@@ -50,6 +50,7 @@ type Controller struct {
 
 	sample, previous sample
 	wanted           float64 // how many successes would make the sample precise enough
+	worked, held     float64 // the recent tasks' work, and their time from start to end
 
 	base      baseCost
 	usual     outcomes // of the recent samples, but for those that failed more than usual
@@ -99,8 +100,11 @@ func (c *Controller) Start(now time.Duration, busy int) Ticket {
 func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy int) {
 	s := &c.sample
 	s.advance(busy, now)
+	work = max(work, 1) // a coarse clock gives 0, and costs are divided by
+	c.worked += seconds(work)
+	c.held += seconds(max(now-time.Duration(t), work))
 	if s.leave(t) {
-		s.add(seconds(max(work, 1)), failed) // a coarse clock gives 0, and costs are divided by
+		s.add(seconds(work), failed)
 	}
 	c.running--
 
@@ -116,7 +120,7 @@ func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy in
 		c.tooMany = 0
 		c.dip(dipDepth * c.knee)
 	case c.sampleIsComplete():
-		s.guessPending()
+		s.guessPending(c.pendingWork())
 		c.decide()
 		c.previous = *s
 	default:
@@ -139,6 +143,7 @@ func (c *Controller) Forget(t Ticket, now time.Duration, busy int) {
 
 func (c *Controller) beginSample(now time.Duration) {
 	c.sample = sample{first: c.issued + 1, older: c.running, busy: c.sample.busy, began: now, latest: now}
+	c.worked, c.held = c.worked/2, c.held/2
 	if c.base.cost == 0 {
 		c.wanted = max(minTasks, float64(c.size))
 		return
@@ -170,8 +175,11 @@ func (c *Controller) sampleIsComplete() bool {
 		return false // the few tasks that are far slower than the rest may be holding most workers
 	}
 	pending := float64(s.pending)
-	return pending <= s.succeeded/20 || pending <= s.succeeded && s.pendingAge() > 10*max(c.base.cost, s.cost())
+	return pending <= s.succeeded/20 || pending <= s.succeeded && c.pendingWork() > 10*max(c.base.cost, s.cost())
 }
+
+// pendingWork guesses how long the sample's running tasks have worked, as opposed to waited for others.
+func (c *Controller) pendingWork() float64 { return c.sample.pendingAge() * c.worked / c.held }
 
 // raiseIsRefused reports whether tasks have been failing quickly since the size was raised. That
 // cannot wait for the end of the sample: one worker too many can fail a whole queue in that time.
