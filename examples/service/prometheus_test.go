@@ -33,9 +33,15 @@ func documented(t *testing.T, pattern string) []string {
 	return found
 }
 
+func shippedRules(t *testing.T) string {
+	rules, err := os.ReadFile("../../contrib/prometheus/alerts.yml")
+	require.NoError(t, err)
+	return string(rules)
+}
+
 // startPrometheus runs a real server on loopback that scrapes target and evaluates rules.
 func startPrometheus(t *testing.T, target, rules string) promv1.API {
-	dir := t.TempDir()
+	program, dir := needProgram(t, "prometheus"), t.TempDir()
 	config := fmt.Sprintf(`
 global: {scrape_interval: 200ms, evaluation_interval: 200ms}
 rule_files: [rules.yml]
@@ -46,7 +52,7 @@ scrape_configs: [{job_name: service, static_configs: [{targets: [%q]}]}]
 	free := listen(t)
 	require.NoError(t, free.Close())
 
-	cmd := exec.CommandContext(t.Context(), "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data",
+	cmd := exec.CommandContext(t.Context(), program, "--config.file=prometheus.yml", "--storage.tsdb.path=data",
 		"--web.listen-address="+free.Addr().String(), "--log.level=warn")
 	cmd.Dir, cmd.Stderr = dir, t.Output()
 	require.NoError(t, cmd.Start())
@@ -57,10 +63,8 @@ scrape_configs: [{job_name: service, static_configs: [{targets: [%q]}]}]
 }
 
 func TestTheDocumentedQueriesAndAlertsWorkOnARealPrometheus(t *testing.T) {
-	if _, err := exec.LookPath("prometheus"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("needs the Prometheus server: apt-get install prometheus")
-	}
-	queries, alerts := documented(t, "(?s)```promql\n(.*?)```"), documented(t, `- alert: (\w+)`)
+	queries := documented(t, "(?s)```promql\n(.*?)```")
+	alerts := []string{"ExecutorSaturated", "ExecutorRejecting", "ExecutorQueueDelay", "ExecutorPanics"}
 
 	s := testService(t, 1, 4)
 	const slow, faulty = 2, 3 // sizes
@@ -76,7 +80,7 @@ func TestTheDocumentedQueriesAndAlertsWorkOnARealPrometheus(t *testing.T) {
 	request := func(size int) { call(t.Context(), s.publicRoutes(), http.MethodGet, fmt.Sprint("/render?size=", size)) }
 	admin := httptest.NewServer(s.adminRoutes())
 	defer admin.Close()
-	server := startPrometheus(t, admin.Listener.Addr().String(), documented(t, "(?s)```yaml\n(.*?)```")[0])
+	server := startPrometheus(t, admin.Listener.Addr().String(), shippedRules(t))
 
 	// ask returns the value of a query for the service's pool.
 	ask := func(c *assert.CollectT, query string) float64 {
@@ -101,7 +105,7 @@ func TestTheDocumentedQueriesAndAlertsWorkOnARealPrometheus(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, raised)
 
-	// Under overload every query is above zero, and every alert is raised.
+	// Under overload every query is above zero, and those alerts are raised.
 	request(faulty)
 	var load sync.WaitGroup
 	defer load.Wait()
@@ -114,5 +118,8 @@ func TestTheDocumentedQueriesAndAlertsWorkOnARealPrometheus(t *testing.T) {
 			require.Positive(c, ask(c, query), query)
 		}
 	}, patience, 100*time.Millisecond)
-	t.Logf("checked %d queries and %d alerts", len(queries), len(alerts))
+
+	s.pool.Pause()
+	defer s.pool.Resume()
+	require.EventuallyWithT(t, func(c *assert.CollectT) { ask(c, `ALERTS{alertname="ExecutorPaused"}`) }, patience, 100*time.Millisecond)
 }
