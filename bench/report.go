@@ -15,6 +15,7 @@ type unit func(float64) string
 func inNanoseconds(v float64) string { return scaled(v, 1000, "ns", "µs", "ms", "s") }
 func inBytes(v float64) string       { return scaled(v, 1024, "B", "KiB", "MiB", "GiB") }
 func inTimes(v float64) string       { return digits(v) + "×" }
+func asCount(v float64) string       { return strconv.FormatFloat(v, 'f', 0, 64) }
 
 // scaled formats v in the largest unit that it fills. Each unit is step times the one before.
 func scaled(v, step float64, units ...string) string {
