@@ -101,7 +101,7 @@ func newBatch(ctx context.Context, e Executor, opts []BatchOption) (*batch, erro
 		}
 	}
 	b.ctx, b.endCtx = context.WithCancelCause(ctx)
-	b.closed, b.noSeat.ignorePolicy = errGroupOver, true
+	b.closed = errGroupOver
 	b.inTask = taskctx.Nearest[*place](ctx) != nil
 	b.nested = b.inTask && b.pool.parentTask(ctx) != nil
 	return b, nil
@@ -123,7 +123,23 @@ type member struct {
 	seated bool // guarded by takeMu once the task has been offered
 }
 
-func (m *member) memberOf() *batch { return m.batch }
+func (m *member) memberOf() *member { return m }
+
+// memberOf returns t, which is unfinished or nil, as a task of a batch, or nil.
+func memberOf(t *task) *member {
+	if t != nil {
+		if m, ok := t.owner.(interface{ memberOf() *member }); ok {
+			return m.memberOf()
+		}
+	}
+	return nil
+}
+
+// forceSeatLocked gives the task a seat beyond the limit.
+func (m *member) forceSeatLocked() {
+	m.batch.seats.Add(1)
+	m.seated = true
+}
 
 func (m *member) failed(_ *task, r result) bool {
 	m.batch.fail(failureOf(r))
@@ -168,14 +184,50 @@ func (b *batch) offer(caller context.Context, m *member, opts []TaskOption, try 
 	if err := t.prepare(b.ctx, b.executor, opts, nil); err != nil {
 		return err
 	}
-	m.seated = b.takeSeat()
+	r := request{entry: entry{Ref: t}, ctx: caller, scope: &b.submitScope, try: try}
+	if m.seated = b.takeSeat(); !m.seated {
+		if err := b.awaitSeat(m, &r); err != nil {
+			return err
+		}
+	}
 	if tracked := b.nested || b.inTask && t.x != nil && t.x.needsPool; tracked || !m.seated {
 		addSeatGate(m, tracked)
 	}
 	if caller.Err() == nil && b.ctx.Err() == nil && offerRecordFast(b.executor, t) {
 		return nil
 	}
-	return b.executor.submit(request{entry: entry{Ref: t}, ctx: caller, scope: &b.submitScope, try: try})
+	return b.executor.submit(r)
+}
+
+// awaitSeat returns once m has a seat, or with the refusal. A nested submit does not wait, and may be left without one.
+func (b *batch) awaitSeat(m *member, r *request) error {
+	p := b.pool
+	r.inspect(p)
+	r.findParent(p)
+	for !m.seated {
+		p.lock()
+		err := r.refusalLocked(p)
+		switch {
+		case err != nil:
+		case r.parent == nil && p.State() != StateRunning:
+			err = ErrShutdown
+		case b.takeSeat():
+			m.seated = true
+		case r.try:
+			err = ErrFull
+		case r.parent == nil:
+			p.blockAndUnlock(r, shortage{room: &b.noSeat})
+			continue
+		case b.isMember(r.parent.Data.task) || b.serialLocked():
+			m.forceSeatLocked()
+		}
+		if err != nil {
+			return p.refuseAndUnlock(r, err)
+		}
+		p.unlock()
+		break
+	}
+	return nil
 }
 
 // takeSeat takes a seat if one is free.
@@ -202,7 +254,7 @@ func (b *batch) freeSeatLocked() {
 			p.held.releaseLocked(g.task)
 		} else {
 			blocked := b.noSeat.submitters.Front()
-			blocked.request.Ref.x.gates[0].(*seatGate).seatLocked()
+			memberOf(blocked.request.Ref).seated = true
 			p.unblockLocked(blocked)
 		}
 		return

@@ -128,12 +128,12 @@ func (tk *ticket) rank() int {
 	return 0
 }
 
-func (tk *ticket) checkLocked(r arrival) verdict {
+func (tk *ticket) checkLocked(firstIn *waitingRoom) verdict {
 	b := tk.bulkhead
 	if tk.replaceable() != nil {
 		return verdict{needsNoRoom: true}
 	}
-	holds := b.line.Len() > 0 || !tk.mayPass() || !b.room.empty() && r.firstIn != b.room && b.bucket.Limited()
+	holds := b.line.Len() > 0 || !tk.mayPass() || !b.room.empty() && firstIn != b.room && b.bucket.Limited()
 	if holds && b.room == nil {
 		if p := b.set.pool; b.line.Counted() >= b.limits.Waiting || p.maxQueued != Unbounded {
 			b.room = &waitingRoom{total: &b.set.totals.Blocked, occupancy: b.line.Len}

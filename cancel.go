@@ -83,11 +83,22 @@ type contextWatcher struct {
 	pinned    park.List // goroutines that wait to finish a task that is pinned
 }
 
+// saturatedLocked reports whether no worker is about to take the queued tasks.
+func (cw *contextWatcher) saturatedLocked() bool {
+	p := cw.pool
+	return p.workers.freeLocked() <= p.workers.away || p.life.paused || p.queue.traits.delays
+}
+
+// mustWatchLocked reports whether the context of a task that is queued now has to be watched.
+func (cw *contextWatcher) mustWatchLocked() bool {
+	return cw.saturatedLocked() || cw.deferred.len >= maxBacklog
+}
+
 // reconcileLocked keeps the rule above. It needs both locks.
 func (cw *contextWatcher) reconcileLocked() {
 	p := cw.pool
 	q := &p.queue
-	saturated := p.workers.freeLocked() <= p.workers.away || p.life.paused || q.traits.delays
+	saturated := cw.saturatedLocked()
 	if saturated {
 		q.takeUnwatchedLocked(cw.deferLocked)
 		q.maxUnwatched = 0
@@ -103,13 +114,13 @@ func (cw *contextWatcher) reconcileLocked() {
 	}
 }
 
-// deferLocked puts a waiting task in a backlog, unless its context is watched or cannot end. It needs both locks.
+// deferLocked puts a waiting task in a backlog, unless its context is watched or cannot end.
 func (cw *contextWatcher) deferLocked(t *task) {
 	if !t.mayEnd() {
 		return
 	}
 	backlog := &cw.deferred
-	if t.isHeld() || cw.deferred.len >= maxBacklog {
+	if t.isHeld() || cw.deferred.len >= maxBacklog+maxInbox {
 		backlog = &cw.urgent
 	}
 	if t.watch.in == nil || t.watch.in == &cw.deferred && t.isHeld() {

@@ -65,7 +65,7 @@ func newDependencyGate(t *task, futures []*future) *dependencyGate {
 	return &dependencyGate{baseGate: baseGate{t}, futures: futures}
 }
 
-func (g *dependencyGate) checkLocked(arrival) verdict {
+func (g *dependencyGate) checkLocked(*waitingRoom) verdict {
 	h := &g.task.pool.held
 	holds := slices.ContainsFunc(g.futures, func(f *future) bool { return !f.resolved() || f.err() != nil })
 	return verdict{holds: holds, full: h.outsideFullLocked(), room: &h.outsideRoom}

@@ -23,7 +23,7 @@ func (p *Pool) beginWaitLocked(r *request) {
 		l.expiry = &alarm{handler: (*waitLimit)(t)}
 		p.alarms.setLocked(l.expiry, t.waitDeadline())
 	}
-	if r.signalKnown {
+	if r.signalKnown && (t.isHeld() || p.watcher.mustWatchLocked()) {
 		p.watcher.watchLocked(t, r.signal)
 	} else {
 		p.watcher.deferLocked(t)

@@ -15,8 +15,9 @@ import (
 // from an alarm or as a settler. The methods are called with takeMu. Those that a
 // worker calls (endWaitLocked, leaveLocked) may lack putMu; the others have both.
 type gate interface {
-	// checkLocked says what would become of a new task here. It may be asked many times.
-	checkLocked(r arrival) verdict
+	// checkLocked says what would become of a new task here. It may be asked many
+	// times. firstIn is the room, if any, in which its submitter has waited longest.
+	checkLocked(firstIn *waitingRoom) verdict
 	// acceptedLocked is told that the task has been accepted.
 	acceptedLocked()
 	// enterLocked takes what the task needs and reports true, or else finds it a place to wait.
@@ -45,13 +46,6 @@ type gate interface {
 	helpLocked(l *lead) *task
 }
 
-// arrival is what a gate may want to know of a submit; see request.
-type arrival struct {
-	parent  *runContext
-	firstIn *waitingRoom
-	try     bool
-}
-
 // verdict is what a gate says of a new task.
 type verdict struct {
 	holds       bool         // the task would wait here
@@ -64,19 +58,19 @@ type verdict struct {
 // baseGate is a gate that every task passes. Gates embed it, and override what they need.
 type baseGate struct{ task *task }
 
-func (*baseGate) checkLocked(arrival) verdict    { return verdict{} }
-func (*baseGate) acceptedLocked()                {}
-func (*baseGate) enterLocked() bool              { return true }
-func (*baseGate) withdrawLocked()                {}
-func (*baseGate) movedLocked()                   {}
-func (*baseGate) endWaitLocked(bool)             {}
-func (*baseGate) review(r result) result         { return r }
-func (*baseGate) suspendLocked() bool            { return false }
-func (*baseGate) leaveLocked()                   {}
-func (g *baseGate) headLocked() *task            { return g.task }
-func (*baseGate) evictLocked() *task             { return nil }
-func (*baseGate) prerequisitesLocked() []*future { return nil }
-func (*baseGate) helpLocked(*lead) *task         { return nil }
+func (*baseGate) checkLocked(*waitingRoom) verdict { return verdict{} }
+func (*baseGate) acceptedLocked()                  {}
+func (*baseGate) enterLocked() bool                { return true }
+func (*baseGate) withdrawLocked()                  {}
+func (*baseGate) movedLocked()                     {}
+func (*baseGate) endWaitLocked(bool)               {}
+func (*baseGate) review(r result) result           { return r }
+func (*baseGate) suspendLocked() bool              { return false }
+func (*baseGate) leaveLocked()                     {}
+func (g *baseGate) headLocked() *task              { return g.task }
+func (*baseGate) evictLocked() *task               { return nil }
+func (*baseGate) prerequisitesLocked() []*future   { return nil }
+func (*baseGate) helpLocked(*lead) *task           { return nil }
 
 // route is the gates that an executor puts in the way of its tasks.
 type route interface {
@@ -161,10 +155,7 @@ func (p *Pool) offerToGatesLocked(r *request) (lack shortage, decided bool) {
 		mayWait, invited, replaces bool
 	)
 	for _, g := range t.x.gates {
-		v := g.checkLocked(arrival{r.parent, r.firstIn, r.try})
-		if v.full && v.room.ignorePolicy {
-			return shortage{room: v.room}, true
-		}
+		v := g.checkLocked(r.firstIn)
 		replaces = replaces || v.needsNoRoom
 		if holder.gate != nil {
 			continue

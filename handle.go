@@ -81,11 +81,11 @@ func (t Task) Run(ctx context.Context) (err error) {
 	if t.t == nil || !t.t.handedBack() || t.t.stage() != stageFinished || !t.ownsRecord() {
 		return invalid("task %q was not handed back; call Run only on what ShutdownNow returns", t.Name())
 	}
-	if p := guard.Catch(func() { err = errorOfRun(t.t.owner.call(ctx)) }); p != nil {
+	if p := guard.Catch(func() { err = t.t.owner.call(ctx) }); p != nil {
 		if t.t.pool.crash {
 			p.Crash()
 		}
-		return errorOfRun(panicError(p))
+		return panicError(p)
 	}
 	return err
 }

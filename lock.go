@@ -113,6 +113,12 @@ func (p *Pool) settleLater(s settler) { p.owed.unsettled = append(p.owed.unsettl
 
 // settleLocked lets gates pass tasks on, and gives what room there is to blocked submitters. It needs both locks.
 func (p *Pool) settleLocked() {
+	if len(p.owed.unsettled)+p.blocked.len > 0 {
+		p.settleAllLocked()
+	}
+}
+
+func (p *Pool) settleAllLocked() {
 	for l := &p.owed; ; {
 		for i := 0; i < len(l.unsettled); i++ {
 			probe.Step()

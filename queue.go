@@ -65,7 +65,7 @@ type entry = fifo.Item[task]
 // workQueue holds the tasks that may start, and knows how many more fit.
 //
 // They lie in a FIFO whose two ends have a lock each, or else in a source, which
-// needs both locks. A source may use the FIFO as its inbox, so that submitters
+// takeMu guards. A source may use the FIFO as its inbox, so that submitters
 // still have their fast path. Unless they say otherwise, the methods need both locks.
 //
 // Room is what the capacity and the free workers leave over. Taking a task does
@@ -75,7 +75,7 @@ type entry = fifo.Item[task]
 // takes both locks and hands on the room that it has made.
 type workQueue struct {
 	// Guarded by takeMu.
-	fastTake bool // a worker may take its next task from fifo under takeMu alone
+	fastTake bool // a worker may take its next task without reconciling
 	fastBare bool // likewise, and a bare function needs no more than counting
 
 	fifo fifo.Queue[task] // its front is guarded by takeMu, its back by putMu
@@ -147,22 +147,20 @@ func (p *Pool) runningAtCore() bool {
 // lockBack takes putMu for the holder of takeMu, and brings the front up to date.
 func (q *workQueue) lockBack() {
 	q.putMu.Lock()
-	q.fifo.Refresh()
-	if q.traits.inbox {
+	if q.fifo.Refresh(); q.traits.inbox {
 		q.emptyInboxLocked()
+		q.unwatched = 0
 	}
 }
 
+// emptyInboxLocked moves the tasks that the front can see to the source. It needs takeMu alone.
 func (q *workQueue) emptyInboxLocked() {
 	for e, ok := q.fifo.Pop(); ok; e, ok = q.fifo.Pop() {
 		t := q.pool.recordLocked(e)
 		t.slot = nil
 		q.source.push(t, true)
-		if q.unwatched > 0 {
-			q.pool.watcher.deferLocked(t)
-		}
+		q.pool.watcher.deferLocked(t)
 	}
-	q.unwatched = 0
 }
 
 // takeUnwatchedLocked calls visit for the records that took the fast path and may need watching.
@@ -182,9 +180,9 @@ func (q *workQueue) takeUnwatchedLocked(visit func(*task)) {
 func (q *workQueue) renewFastPathsLocked(queued int) {
 	p := q.pool
 	workers, paused := p.ctl.Load().Workers(), p.life.paused
-	fast := q.source == nil && !paused && workers <= p.max &&
+	fast := (q.source == nil || q.traits.inbox) && !paused && workers <= p.max &&
 		(p.blocked.len == 0 || q.room.empty() && p.held.totalRoom.empty())
-	q.fastTake, q.fastBare = fast, fast && p.workers.observer == nil
+	q.fastTake, q.fastBare = fast, fast && q.source == nil && p.workers.observer == nil
 
 	switch {
 	case paused, q.source != nil && !q.traits.inbox: // while paused, the fast path would wake workers in vain
@@ -257,12 +255,21 @@ func (q *workQueue) pushLocked(e entry, counted bool) {
 	t.movedLocked()
 }
 
-// popFastLocked removes the next task that the front can see. It needs fastTake, and takeMu alone.
-func (q *workQueue) popFastLocked() (e entry, ok bool) {
-	if e, ok = q.fifo.Pop(); ok {
-		q.leftLocked(e.Ref)
+// popFastLocked is popLocked for a worker that has takeMu alone. It needs fastTake, and may miss a task.
+func (q *workQueue) popFastLocked() (e entry, reason *notRunError, ok bool) {
+	if q.source == nil {
+		if e, ok = q.fifo.Pop(); ok {
+			q.leftLocked(e.Ref)
+		}
+		return e, nil, ok
 	}
-	return e, ok
+	if !q.pool.owed.holdsPut { // the latest task may be the next to run
+		q.putMu.Lock()
+		q.fifo.Refresh()
+		q.putMu.Unlock()
+		q.emptyInboxLocked()
+	}
+	return q.popLocked()
 }
 
 // popLocked removes the next task, if one is due. If there is a reason, the task is to be dropped and not run.

@@ -65,8 +65,6 @@ func (p *Pool) rejectLocked(r *request, lack shortage) (decided bool, err error)
 	switch t := r.Ref; {
 	case r.try:
 		return true, p.refuseAndUnlock(r, ErrFull)
-	case lack.room.ignorePolicy:
-		policy = Block
 	case r.policyKnown:
 		policy = r.policy
 	case t != nil && t.x != nil && t.x.hasOnFull:
@@ -99,9 +97,7 @@ func (p *Pool) rejectLocked(r *request, lack shortage) (decided bool, err error)
 		r.overflow = true
 		return false, nil
 	default:
-		if !lack.room.ignorePolicy {
-			r.policy, r.policyKnown = policy, true
-		}
+		r.policy, r.policyKnown = policy, true
 		if p.blockAndUnlock(r, lack); !r.accepted {
 			p.lock()
 			return false, nil

@@ -69,12 +69,11 @@ func (r *request) inspect(p *Pool) {
 	}
 }
 
-// findParentLocked finds out whether r is nested, and what it needs to wait. It releases both locks meanwhile.
-func (r *request) findParentLocked(p *Pool) {
+// findParent finds out whether r is nested, and if not what it needs in order to wait.
+func (r *request) findParent(p *Pool) {
 	if r.parentKnown = true; r.ctx == nil {
 		return
 	}
-	p.unlock()
 	if r.parent = p.parentTask(r.ctx); r.parent == nil {
 		if r.done = r.ctx.Done(); r.scope != nil {
 			r.scopeDone = r.scope.ctx.Done()
@@ -83,6 +82,12 @@ func (r *request) findParentLocked(p *Pool) {
 	if !r.signalKnown {
 		r.signal, r.signalKnown = taskctx.SignalOf(r.Ref.context()), true
 	}
+}
+
+// findParentLocked is findParent for a caller with both locks, which it releases meanwhile.
+func (r *request) findParentLocked(p *Pool) {
+	p.unlock()
+	r.findParent(p)
 	p.lock()
 }
 

@@ -86,7 +86,7 @@ type retryGate struct {
 	alarm   alarm
 }
 
-func (g *retryGate) checkLocked(arrival) verdict {
+func (g *retryGate) checkLocked(*waitingRoom) verdict {
 	h := &g.task.pool.held
 	return verdict{holdsLater: true, full: h.outsideFullLocked(), room: &h.outsideRoom}
 }

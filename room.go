@@ -13,12 +13,11 @@ import (
 // place full for ever. So the oldest submitter is let in, beyond the bound, once
 // more tasks have started than the place held when that submitter became the oldest.
 type waitingRoom struct {
-	submitters   list.List[blockedSubmit]
-	len          int
-	total        *int       // if not nil, a sum of len over several rooms
-	occupancy    func() int // how many tasks the place holds; nil if nobody is let in beyond the bound
-	patience     int        // starts left before the oldest is let in
-	ignorePolicy bool       // a submitter waits here whatever its policy
+	submitters list.List[blockedSubmit]
+	len        int
+	total      *int       // if not nil, a sum of len over several rooms
+	occupancy  func() int // how many tasks the place holds; nil if nobody is let in beyond the bound
+	patience   int        // starts left before the oldest is let in
 }
 
 // shortage is the room that a task lacks. Its zero value is none.
@@ -136,7 +135,7 @@ func (p *Pool) blockAndUnlock(r *request, lack shortage) {
 	b.waitFor(p.withResumeLocked(r, lack))
 	p.blocked.all.Push(&b.inAll, b)
 	p.blocked.len++
-	if r.scope != nil && !lack.room.ignorePolicy {
+	if r.scope != nil && r.policyKnown { // admission has found it no room
 		r.scope.blockedLocked(b)
 	}
 	patience := r.patience(p)

@@ -4,8 +4,8 @@ import (
 	"github.com/executor/executor/internal/list"
 )
 
-// seatGate is the first gate of a batch's task that has found no free seat, or
-// that a nested wait may have to run. It is guarded by takeMu.
+// seatGate is the first gate of a batch's task that a nested submit has added with no
+// seat free, or that a nested wait may have to run. It is guarded by takeMu.
 type seatGate struct {
 	baseGate
 	member    *member
@@ -24,29 +24,17 @@ func addSeatGate(m *member, tracked bool) {
 	gates[0] = g
 }
 
-func (g *seatGate) checkLocked(r arrival) verdict {
-	m, b := g.member, g.member.batch
-	switch {
-	case m.seated:
-	case b.takeSeat():
-		m.seated = true
-	case r.parent == nil || r.try:
-		return verdict{holds: true, full: true, room: &b.noSeat}
-	case b.isMember(r.parent.Data.task) || b.serialLocked():
-		g.forceSeatLocked()
-	default:
-		return verdict{holds: true}
-	}
-	return verdict{}
+// checkLocked holds a nested submit's task until a seat is free.
+func (g *seatGate) checkLocked(*waitingRoom) verdict {
+	m := g.member
+	m.seated = m.seated || m.batch.takeSeat()
+	return verdict{holds: !m.seated}
 }
 
-// isMember reports whether t is a task of b. It needs takeMu.
+// isMember reports whether t, which may be nil, is a task of b. It needs takeMu.
 func (b *batch) isMember(t *task) bool {
-	if t == nil { // it has finished meanwhile
-		return false
-	}
-	m, ok := t.owner.(interface{ memberOf() *batch })
-	return ok && m.memberOf() == b
+	m := memberOf(t)
+	return m != nil && m.batch == b
 }
 
 // serialLocked reports whether the batch's executor runs tasks one at a time and
@@ -60,12 +48,6 @@ func (b *batch) serialLocked() bool {
 func (g *seatGate) seatLocked() {
 	g.member.seated = true
 	g.countLocked()
-}
-
-// forceSeatLocked gives the task a seat beyond the limit.
-func (g *seatGate) forceSeatLocked() {
-	g.member.batch.seats.Add(1)
-	g.member.seated = true
 }
 
 func (g *seatGate) countLocked() {
@@ -106,7 +88,7 @@ func (g *seatGate) withdrawLocked() { g.member.batch.held.Remove(&g.inHeld) }
 func (g *seatGate) endWaitLocked(bool) {
 	b := g.member.batch
 	if !g.member.seated {
-		g.forceSeatLocked() // so that the batch's wait outlasts its callbacks
+		g.member.forceSeatLocked() // so that the batch's wait outlasts its callbacks
 	}
 	if g.unstarted {
 		g.unstarted = false

@@ -7,7 +7,8 @@ import (
 	"github.com/executor/executor/internal/park"
 )
 
-// source is an order, other than FIFO, of the tasks that may start. Its methods need both locks.
+// source is an order, other than FIFO, of the tasks that may start. Its methods
+// are called with takeMu, and with putMu too unless it has an inbox.
 type source interface {
 	len() int
 	// push adds a task. One that is not counted takes no room, and is never evicted or displaced.

@@ -214,8 +214,8 @@ func (w *worker) nextAndUnlock() {
 	p := w.pool
 	w.finishLocked()
 	if p.queue.fastTake && p.owed.chores == nil && w.lentOut == nil {
-		if e, ok := p.queue.popFastLocked(); ok {
-			w.claimLocked(e, nil)
+		if e, reason, ok := p.queue.popFastLocked(); ok {
+			w.claimLocked(e, reason)
 			p.unlock()
 			return
 		}
