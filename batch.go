@@ -184,7 +184,7 @@ func (b *batch) offer(caller context.Context, m *member, opts []TaskOption, try 
 	if err := t.prepare(b.ctx, b.executor, opts, nil); err != nil {
 		return err
 	}
-	r := request{entry: entry{Ref: t}, ctx: caller, scope: &b.submitScope, try: try}
+	r := request{job: job{Ref: t}, ctx: caller, scope: &b.submitScope, try: try}
 	if m.seated = b.takeSeat(); !m.seated {
 		if err := b.awaitSeat(m, &r); err != nil {
 			return err

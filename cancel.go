@@ -2,8 +2,10 @@ package executor
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/probe"
 	"github.com/executor/executor/internal/table"
 	"github.com/executor/executor/internal/taskctx"
 )
@@ -17,8 +19,9 @@ import (
 //
 //	a queued task's context is watched, or a worker is free and the pool is not paused.
 //
-// Whoever uses up the last free worker, or pauses the pool, sets up the watches of
-// the backlog after unlocking. Held tasks and timers are always watched, and so
+// A worker whose task has returned, and that waits for takeMu, counts as free here:
+// short tasks keep most workers at that lock. Whoever uses up the last free worker,
+// or pauses the pool, sets up the watches of the backlog after unlocking. Held tasks and timers are always watched, and so
 // are new tasks once the backlog has reached maxBacklog.
 //
 // A context's methods are user code, so they are called under no lock, and they
@@ -76,17 +79,32 @@ func (w *watch) remove(t *task) {
 type contextWatcher struct {
 	pool      *Pool // immutable
 	watches   table.Table[<-chan struct{}, watch]
-	deferred  watch     // tasks that need no watch while a worker is free, besides those that the queue knows of
-	urgent    watch     // tasks that need one in any case
-	grew      bool      // one of those two has grown since the locks were taken
-	saturated bool      // no worker was free at the last reconciling
-	pinned    park.List // goroutines that wait to finish a task that is pinned
+	deferred  watch        // tasks that need no watch while a worker is free, besides those that the queue knows of
+	urgent    watch        // tasks that need one in any case
+	grew      bool         // one of those two has grown since the locks were taken
+	saturated bool         // no worker was free at the last reconciling
+	returning atomic.Int32 // workers that wait for takeMu after a task; falls under takeMu
+	pinned    park.List    // goroutines that wait to finish a task that is pinned
 }
 
 // saturatedLocked reports whether no worker is about to take the queued tasks.
 func (cw *contextWatcher) saturatedLocked() bool {
 	p := cw.pool
-	return p.workers.freeLocked() <= p.workers.away || p.life.paused || p.queue.traits.delays
+	return p.workers.freeLocked() <= p.workers.away && cw.returning.Load() == 0 || p.life.paused || p.queue.traits.delays
+}
+
+// lockAsWorker takes takeMu for a worker whose task has returned. If the rule has
+// rested on this worker alone, it takes putMu too, so that unlocking looks at it again.
+func (cw *contextWatcher) lockAsWorker() {
+	p := cw.pool
+	if probe.Step(); p.takeMu.TryLock() {
+		return
+	}
+	cw.returning.Add(1)
+	p.takeMu.Lock()
+	if cw.returning.Add(-1) == 0 && !cw.saturated && cw.saturatedLocked() {
+		p.lockPut()
+	}
 }
 
 // mustWatchLocked reports whether the context of a task that is queued now has to be watched.
@@ -284,14 +302,21 @@ func (cw *contextWatcher) unpinLocked(t *task) {
 
 // lockToFinish takes takeMu at a moment when t, which may be nil, is not pinned.
 func (p *Pool) lockToFinish(t *task) {
-	for p.lockTake(); t != nil && t.links != nil && t.links.pins > 0; p.lockTake() {
+	p.lockTake()
+	p.awaitUnpinnedLocked(t)
+}
+
+// awaitUnpinnedLocked releases the locks for as long as t, which may be nil, is pinned.
+func (p *Pool) awaitUnpinnedLocked(t *task) {
+	for t != nil && t.links != nil && t.links.pins > 0 {
 		p.sleepAndUnlock(&p.watcher.pinned, nil)
+		p.lockTake()
 	}
 }
 
 // interruptLocked ends the context of t, if it is claimed or running, once the locks are released.
 func (p *Pool) interruptLocked(t *task, why taskctx.Ending) {
-	if t == nil || t.isReusable() || t.stage() != stageClaimed && t.stage() != stageRunning {
+	if t == nil || t.needsNoContext() || t.stage() != stageClaimed && t.stage() != stageRunning {
 		return
 	}
 	c := t.runContext()

@@ -191,7 +191,7 @@ func (p *Pool) offerToGatesLocked(r *request) (lack shortage, decided bool) {
 		h.outsideRoom.countStart()
 	}
 	if p.passGatesLocked(t) {
-		p.queue.pushLocked(r.entry, false)
+		p.queue.pushLocked(r.entry(), false)
 	}
 	p.beginWaitLocked(r)
 	return shortage{}, true
@@ -314,7 +314,7 @@ func (t *task) leaveGatesLocked() {
 		g.leaveLocked()
 	}
 	x.gates, x.twoGates, x.passed, x.wasHeld = nil, [2]gate{}, 0, false
-	if !x.keySeen {
+	if !x.seen {
 		x.key = nil
 	}
 }

@@ -10,9 +10,9 @@ import (
 // two Tasks are equal if they are the same task. The zero Task stands for no
 // task, and its methods are safe. A Task that is kept keeps its context and its tag alive.
 type Task struct {
-	t     *task
-	use   uint64 // tells apart the tasks that have shared a reusable record
-	keyed bool
+	t    *task
+	use  uint64 // if bare: tells apart the tasks that have shared the record
+	bare bool   // it has no options, key or context, and its record may be reused
 }
 
 // lazyKey is a key that has not been put in an interface yet, which may allocate.
@@ -24,21 +24,27 @@ func (t *task) handle() Task {
 		return Task{t: t}
 	}
 	x := t.x
-	if x.key != nil && !x.keySeen {
-		x.key, x.keySeen = x.key.(lazyKey).boxedKey(), true
+	switch {
+	case x.seen:
+	case x.key != nil:
+		x.key, x.seen = x.key.(lazyKey).boxedKey(), true
+	case x.hasContext:
+		x.seen = true
+	case x.reusable:
+		return Task{t: t, use: x.uses, bare: true}
 	}
-	return Task{t, x.uses, x.keySeen}
+	return Task{t: t}
 }
 
 func (t Task) extras() *extras {
-	if t.t == nil || t.t.x == nil {
+	if t.t == nil || t.bare || t.t.x == nil {
 		return &noExtras
 	}
 	return t.t.x
 }
 
 // ownsRecord reports whether the record is still this task's. It needs takeMu, or a record that is not reused.
-func (t Task) ownsRecord() bool { return t.extras().uses == t.use }
+func (t Task) ownsRecord() bool { return !t.bare || t.t.x.uses == t.use }
 
 // Name returns the name given to [Named].
 func (t Task) Name() string { return t.extras().name }
@@ -51,17 +57,12 @@ func (t Task) Priority() int { return t.extras().priority }
 
 // Key returns the key of the [Keyed] that the task was submitted to, or nil.
 // Where bulkheads are nested, it is the innermost key.
-func (t Task) Key() any {
-	if !t.keyed {
-		return nil
-	}
-	return t.t.x.key
-}
+func (t Task) Key() any { return t.extras().key }
 
 // Context returns the submitter's context: Background for a task of Execute,
 // and the batch's for a task of a batch.
 func (t Task) Context() context.Context {
-	if t.t == nil {
+	if t.t == nil || t.bare {
 		return context.Background()
 	}
 	if d := t.t.detached(); d != nil {

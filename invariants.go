@@ -39,7 +39,7 @@ func (p *Pool) checkInvariantsLocked() {
 	must(queued+inbox == 0 || p.life.paused || q.traits.delays || p.idle.stack.Empty() || p.idle.searching > 0,
 		"if a task may start and a worker is parked, some worker is searching")
 	must(c.State() < ctl.Stop || queued+p.held.tasks.Len() == 0, "no task waits after ShutdownNow")
-	must(q.unwatched == 0 || queued+inbox == 0 || p.workers.freeLocked() > p.workers.away && !p.life.paused, "a context is watched unless a worker is free")
+	must(q.unwatched == 0 || queued+inbox == 0 || !p.watcher.saturatedLocked(), "a context is watched unless a worker is free")
 	if queued+inbox+p.held.tasks.Len() <= maxRecount && c.Workers() <= maxRecount {
 		p.recountLocked(must)
 	}

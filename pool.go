@@ -8,6 +8,7 @@ import (
 
 	"github.com/executor/executor/internal/ctl"
 	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/taskctx"
 )
 
 // Executor is what runs tasks: a [*Pool], a [*ScheduledPool], a [*Limited], or
@@ -156,7 +157,7 @@ func (p *Pool) route() (route, error) { return nil, nil }
 // Execute has no context, so it is never a nested call: a task that adds tasks
 // should use [Pool.ExecuteContext].
 func (p *Pool) Execute(fn func()) error {
-	if fn != nil && p != nil && !p.stamps && p.queue.offerFast(p, entry{Func: fn}, false) {
+	if fn != nil && p != nil && !p.stamps && p.queue.offerFast(p, &entry{Func: fn}, false) {
 		return nil
 	}
 	return execute(p, fn, false)
@@ -165,7 +166,7 @@ func (p *Pool) Execute(fn func()) error {
 // TryExecute is [Pool.Execute], but returns [ErrFull] at once if there is no
 // room. No policy is consulted.
 func (p *Pool) TryExecute(fn func()) error {
-	if fn != nil && p != nil && !p.stamps && p.queue.offerFast(p, entry{Func: fn}, false) {
+	if fn != nil && p != nil && !p.stamps && p.queue.offerFast(p, &entry{Func: fn}, false) {
 		return nil
 	}
 	return execute(p, fn, true)
@@ -175,6 +176,12 @@ func (p *Pool) TryExecute(fn func()) error {
 // the queue and the run. If fn fails or is dropped, the error goes to [OnDone],
 // or else to the error handler.
 func (p *Pool) ExecuteContext(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
+	if fn != nil && ctx != nil && p != nil && !p.stamps {
+		if priority, ok := p.onlyPriority(opts); ok && ctx.Err() == nil &&
+			p.queue.offerFast(p, &entry{Call: fn, Context: ctx, Priority: priority}, taskctx.MayEnd(ctx)) {
+			return nil
+		}
+	}
 	return executeContext(ctx, p, fn, opts)
 }
 
@@ -242,9 +249,9 @@ func (p *Pool) offerLocked(r *request) shortage {
 		w = ws.addLocked()
 	}
 	if w != nil && !p.life.paused && !q.traits.delays {
-		w.claimFirstLocked(r.entry)
+		w.claimFirstLocked(r.entry())
 	} else {
-		q.pushLocked(r.entry, true) // unlocking starts a worker if there is none
+		q.pushLocked(r.entry(), true) // unlocking starts a worker if there is none
 		p.beginWaitLocked(r)
 	}
 	if w != nil {

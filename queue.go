@@ -8,6 +8,7 @@ import (
 
 	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/probe"
+	"github.com/executor/executor/internal/taskctx"
 )
 
 // Unbounded is the capacity of a queue, or the length of a line, that has no limit.
@@ -59,7 +60,8 @@ func NewCustomQueue(capacity int, order Order) *Queue {
 	return &Queue{kind: customQueue, capacity: capacity, order: order}
 }
 
-// entry is a task as the FIFO holds it: a bare function, or a record.
+// entry is a task as the FIFO holds it: a record, or a bare function with no
+// more than a context and a priority. A bare function gets a record when it needs one.
 type entry = fifo.Item[task]
 
 // workQueue holds the tasks that may start, and knows how many more fit.
@@ -109,7 +111,7 @@ func (q *workQueue) init(p *Pool) {
 
 // offerFast is step 2 of admission, under putMu alone. It reports false, having
 // changed nothing, if there is more to decide. mayEnd is whether the task's context may end.
-func (q *workQueue) offerFast(p *Pool, e entry, mayEnd bool) bool {
+func (q *workQueue) offerFast(p *Pool, e *entry, mayEnd bool) bool {
 	if !p.runningAtCore() {
 		return false
 	}
@@ -128,8 +130,13 @@ func (q *workQueue) offerFast(p *Pool, e entry, mayEnd bool) bool {
 	}
 	q.permits--
 	q.accepted++
-	if slot := q.fifo.Push(e); e.Ref != nil {
-		e.Ref.slot = slot
+	switch slot := q.fifo.Extend(); {
+	case e.Func != nil:
+		slot.Func = e.Func
+	case e.Ref != nil:
+		slot.Ref, e.Ref.slot = e.Ref, slot
+	default:
+		*slot = *e
 	}
 	w := p.idle.takeIfNoneSearches()
 	q.putMu.Unlock()
@@ -170,7 +177,11 @@ func (q *workQueue) takeUnwatchedLocked(visit func(*task)) {
 	}
 	q.unwatched = 0
 	for _, slot := range q.fifo.From(q.unwatchedAt) {
-		if probe.Step(); slot.Ref != nil {
+		if probe.Step(); slot.Call != nil && taskctx.MayEnd(slot.Context) {
+			*slot = entry{Ref: q.pool.recordLocked(*slot)}
+			slot.Ref.slot = slot
+		}
+		if slot.Ref != nil {
 			visit(slot.Ref)
 		}
 	}

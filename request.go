@@ -15,7 +15,7 @@ import (
 // request is one submit on its way through admission. It belongs to the
 // submitter, and to whoever holds both locks while the submitter waits for room.
 type request struct {
-	entry
+	job
 	ctx   context.Context // the caller's; nil for Execute
 	scope *submitScope    // nil for most
 
@@ -134,9 +134,11 @@ func (r *request) mayExceed(w *waitingRoom) bool {
 	return r.overflow || r.firstIn == w && w.patience < 0
 }
 
+func (j job) entry() entry { return entry{Func: j.Func, Ref: j.Ref} }
+
 // recordLocked returns r's task, and gives it a record first if it is a bare function.
 func (r *request) recordLocked(p *Pool) *task {
-	r.entry = entry{Ref: p.recordLocked(r.entry)}
+	r.job = job{Ref: p.recordLocked(r.entry())}
 	return r.Ref
 }
 
@@ -163,9 +165,9 @@ func bareRequest(p *Pool, fn func(), try bool) (request, error) {
 	case fn == nil:
 		return request{}, errNilFunc
 	case len(p.hooks) == 0:
-		return request{entry: entry{Func: fn}, try: try}, nil
+		return request{job: job{Func: fn}, try: try}, nil
 	}
-	return request{entry: entry{Ref: p.newHookedRecord(fn)}, try: try}, nil
+	return request{job: job{Ref: p.newHookedRecord(fn)}, try: try}, nil
 }
 
 func execute(e Executor, fn func(), try bool) error {
@@ -196,11 +198,11 @@ func submitTask(ctx context.Context, e Executor, t *task, opts []TaskOption) err
 	if ctx.Err() == nil && offerRecordFast(e, t) {
 		return nil
 	}
-	return e.submit(request{entry: entry{Ref: t}, ctx: ctx})
+	return e.submit(request{job: job{Ref: t}, ctx: ctx})
 }
 
 // offerRecordFast tries the fast way in, if e is a Pool and nothing about t needs takeMu.
 func offerRecordFast(e Executor, t *task) bool {
 	p, ok := e.(*Pool)
-	return ok && (t.x == nil || t.x.plain()) && p.queue.offerFast(p, entry{Ref: t}, t.mayEnd())
+	return ok && (t.x == nil || t.x.plain()) && p.queue.offerFast(p, &entry{Ref: t}, t.mayEnd())
 }

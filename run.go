@@ -43,13 +43,23 @@ type result struct {
 
 // place is where tasks run: a worker, or for one task a caller or a lent worker.
 type place struct {
-	pool        *Pool // immutable
-	task        *task // guarded by takeMu: the one that runs here, while it does
+	pool        *Pool       // immutable
+	task        *task       // guarded by takeMu: the one that runs here, while it does
+	spare       *runContext // for a worker's next task, so that none is allocated under a lock; the worker's
 	locals      localValues
 	nestedWaits atomic.Int64 // nanoseconds that the present task has spent in them
 	timed       atomic.Bool  // anybody wants to know that
 	guest       bool         // immutable: it is not a worker's own
 	beyond      *runContext  // for a guest: see parentTask; set before the task runs
+}
+
+func (at *place) takeContext(parent context.Context) *runContext {
+	c := at.spare
+	if at.spare = nil; c == nil {
+		c = new(runContext)
+	}
+	c.Parent = parent
+	return c
 }
 
 func (at *place) beginTiming() {
@@ -66,7 +76,7 @@ func (p *Pool) claimLocked(t *task, at *place, reason *notRunError) (r result) {
 	if reason == nil && t.limitsWait() && t.waitDeadline() < p.now() {
 		reason = errWaitedOut
 	}
-	if t.links != nil || t.x != nil || t.watch.in != nil {
+	if t.links != nil || t.hasGates() || t.watch.in != nil {
 		p.endWaitLocked(t, reason == nil)
 	}
 	p.counts.active++
@@ -75,7 +85,10 @@ func (p *Pool) claimLocked(t *task, at *place, reason *notRunError) (r result) {
 		return dropResult(reason)
 	}
 	t.markClaimed()
-	if !t.isReusable() {
+	if !t.needsNoContext() {
+		if t.x != nil && t.x.hasContext {
+			t.x.run = at.takeContext(t.context())
+		}
 		t.runContext().Data, at.task = at, t
 	}
 	return result{}
@@ -84,84 +97,103 @@ func (p *Pool) claimLocked(t *task, at *place, reason *notRunError) (r result) {
 // run does the part of a claimed task that is user code, and leaves the result in
 // r. If the body or a callback calls Goexit, it still does the rest.
 func (t *task) run(r *result) {
-	if r.err == nil {
-		r.outcome, r.err = panicked, ErrGoexit // unless the body returns or panics
-	}
-	if t.stage() == stageClaimed {
-		if t.contextErr() != nil {
-			t.markDropped()
-			*r = dropResult(nil)
-		} else {
-			t.markRunning()
-		}
-	}
-	if t.stage() == stageDropped {
+	if r.err != nil {
 		t.reportDrop(r)
 		return
 	}
-	p, c := t.pool, t.runContext()
-	var began time.Duration
+	var a attempt
+	r.outcome, r.err = panicked, ErrGoexit // unless the body returns or panics
+	defer t.afterRun(&a, r)
+	if caught := guard.Catch(func() { t.attempt(&a, r) }); caught != nil {
+		if a.inBody && t.pool.crash {
+			caught.Crash()
+		}
+		r.outcome, r.err = panicked, errorOfRun(panicError(caught))
+	}
+}
+
+// attempt is how far one run has come.
+type attempt struct {
+	ctx       context.Context // what the body is given
+	began     time.Duration
+	parentErr error // of the context that governs the task, if asked
+	asked     bool  // after the body had returned
+	inBody    bool
+}
+
+// attempt checks the task's context, and calls the BeforeExecute hooks and the body.
+func (t *task) attempt(a *attempt, r *result) {
+	p, c, mayEnd := t.pool, t.runContext(), t.mayEnd()
+	if t.stage() == stageClaimed {
+		if mayEnd && t.context().Err() != nil {
+			t.markDropped()
+			return
+		}
+		t.markRunning()
+	}
+	a.ctx, r.ran = c, true
 	if r.timed || len(p.hooks) > 0 {
-		if began = p.now(); r.timed && !t.isReusable() {
+		if a.began = p.now(); r.timed && !t.needsNoContext() {
 			c.Data.beginTiming()
 		}
 	}
-	ctx := context.Context(c)
-	r.ran = true
-	defer func() { t.afterRun(r, ctx, began) }()
-	inBody := false
-	caught := guard.Catch(func() {
-		if t.x != nil && t.x.timeout > 0 {
-			c.SetTimeout(t.x.timeout)
-		}
-		for _, h := range p.hooks {
-			if h.BeforeExecute != nil {
-				if next := h.BeforeExecute(ctx, t.handle()); next != nil {
-					ctx = next
-				}
+	if t.x != nil && t.x.timeout > 0 {
+		c.SetTimeout(t.x.timeout)
+	}
+	for _, h := range p.hooks {
+		if h.BeforeExecute != nil {
+			if next := h.BeforeExecute(a.ctx, t.handle()); next != nil {
+				a.ctx = next
 			}
 		}
-		inBody = true
-		if err := t.owner.call(ctx); err != nil {
-			r.outcome, r.err = failed, errorOfRun(err)
-		} else {
-			r.outcome, r.err = succeeded, nil
-		}
-	})
-	if caught != nil {
-		if inBody && p.crash {
-			caught.Crash()
-		}
-		r.err = errorOfRun(panicError(caught))
+	}
+	a.inBody = true
+	err := t.owner.call(a.ctx)
+	if a.inBody, a.asked, r.outcome, r.err = false, true, succeeded, nil; err != nil {
+		r.outcome, r.err = failed, errorOfRun(err)
+	}
+	if mayEnd {
+		a.parentErr = t.context().Err()
 	}
 }
 
 // contextErr returns the error of the context that governs t. If asking for it panics, the error handler is told.
 func (t *task) contextErr() (err error) {
 	if t.mayEnd() {
-		if caught := guard.Catch(func() { err = t.context().Err() }); caught != nil {
-			t.pool.alertError(nil, panicError(caught))
-		}
+		t.pool.guard(nil, func() { err = t.context().Err() })
 	}
 	return err
 }
 
-// afterRun ends the run's context, and reports the result. ctx is what the body was given.
-func (t *task) afterRun(r *result, ctx context.Context, began time.Duration) {
+// afterRun ends the run's context, and reports the result.
+func (t *task) afterRun(a *attempt, r *result) {
 	p, c := t.pool, t.runContext()
-	usedLocals := !t.isReusable() && c.Return(t.contextErr())
+	if !r.ran {
+		if t.stage() == stageDropped {
+			*r = dropResult(nil)
+		} else { // its context has panicked
+			t.markDropped()
+			p.alertError(t, r.err)
+			*r = dropResult(&notRunError{reason: r.err})
+		}
+		t.reportDrop(r)
+		return
+	}
+	if !a.asked {
+		a.parentErr = t.contextErr()
+	}
+	if !t.needsNoContext() && c.Return(a.parentErr) {
+		defer c.Data.endTask(t, r.outcome == panicked)
+	}
 	var o Outcome
 	if r.timed || len(p.hooks) > 0 {
-		o = Outcome{Err: r.err, Waited: max(0, began-t.since), Ran: p.now() - began}
-		if r.took = o.Ran; r.timed && !t.isReusable() {
+		o = Outcome{Err: r.err, Waited: max(0, a.began-t.since), Ran: p.now() - a.began}
+		if r.took = o.Ran; r.timed && !t.needsNoContext() {
 			r.took = max(0, o.Ran-time.Duration(c.Data.nestedWaits.Load()))
 		}
 	}
-	if usedLocals {
-		defer c.Data.endTask(t, r.outcome == panicked)
-	}
-	if r.err != nil || t.x != nil || len(p.hooks) > 0 {
-		t.report(r, ctx, o)
+	if r.err != nil || len(p.hooks) > 0 || t.x != nil && !t.x.reusable {
+		t.report(r, a.ctx, o)
 	}
 }
 
@@ -234,7 +266,7 @@ func (t *task) reportFailure(r *result) {
 // claimAsGuestLocked is claimLocked for a task that is to run on its caller or on a lent worker.
 func (p *Pool) claimAsGuestLocked(t *task) result {
 	var at *place
-	if !t.isReusable() {
+	if !t.needsNoContext() {
 		at = &place{pool: p, guest: true}
 	}
 	r := p.claimLocked(t, at, nil)
@@ -310,7 +342,7 @@ func (p *Pool) finishLocked(t *task, r result) {
 		t.links, l.expiry = nil, nil
 		p.spares.links.Put(l)
 	}
-	if x != nil && x.reusable && !x.keySeen && r.outcome == succeeded {
+	if x != nil && x.reusable && !x.seen && r.outcome == succeeded {
 		t.recycleLocked()
 		return
 	}

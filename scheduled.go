@@ -61,7 +61,7 @@ func (s *ScheduledPool) after(ctx context.Context, delay time.Duration, t *task,
 		return err
 	}
 	t.since = addTime(t.since, max(delay, 0))
-	return s.pool.submit(request{entry: entry{Ref: t}, ctx: ctx})
+	return s.pool.submit(request{job: job{Ref: t}, ctx: ctx})
 }
 
 // ExecuteAfter runs fn once, after delay. There is no future, so a failure or a

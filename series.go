@@ -81,7 +81,7 @@ func (s *series) start(ctx context.Context, pool *ScheduledPool, f *future, dela
 	x.onDone, x.afterReport = nil, s.plan
 	s.settings = x.taskSettings
 	s.tick = addTime(p.now(), max(delay, 0))
-	r := request{entry: entry{Ref: t}, ctx: ctx, ctxErr: ctx.Err(), signal: s.signal, signalKnown: true, repeats: true}
+	r := request{job: job{Ref: t}, ctx: ctx, ctxErr: ctx.Err(), signal: s.signal, signalKnown: true, repeats: true}
 	if s.calendar != nil && p.State() == StateRunning && r.ctxErr == nil {
 		now := s.queue.wall()
 		if s.askCalendar(now); s.over && s.err == nil {
@@ -227,9 +227,9 @@ func (run *seriesRun) finishLocked(t *task, _ result) {
 		next.pool, next.owner, next.first.Parent = p, s.run, t.context()
 		next.x = &extras{taskSettings: s.settings, afterReport: t.x.afterReport}
 		s.timeRunLocked()
-		r := request{entry: entry{Ref: next}, signal: s.signal, signalKnown: true}
+		r := request{job: job{Ref: next}, signal: s.signal, signalKnown: true}
 		p.acceptLocked(&r)
-		p.queue.pushLocked(r.entry, true)
+		p.queue.pushLocked(r.entry(), true)
 		p.beginWaitLocked(&r)
 		return
 	}

@@ -69,7 +69,7 @@ func (t *task) markRunning() { t.move(1<<stageClaimed, stageRunning, flagHasRun)
 func (t *task) markWaiting() { t.move(1<<stageRunning, stageWaiting, 0) }
 func (t *task) markDropped() { t.move(1<<stageWaiting|1<<stageClaimed, stageDropped, 0) }
 func (t *task) markFinished() {
-	t.move(1<<stageClaimed|1<<stageRunning|1<<stageDropped, stageFinished, 0)
+	t.move(1<<stageRunning|1<<stageDropped, stageFinished, 0)
 }
 
 // move changes the stage, which must be one of the set from, and adds flags.
@@ -123,23 +123,23 @@ func (t *task) forgetOwner() {
 
 // extras is what a task needs for options and gates.
 type extras struct {
-	taskSettings // set by the submitter
+	gates    []gate  // set by the submitter, in the order in which the task passes them
+	twoGates [2]gate // room for gates
+	passed   int32   // guarded by takeMu: the gates that it has passed
+	wasHeld  bool    // guarded by takeMu: a gate has held it
+	canceled bool    // guarded by takeMu: Cancel has been called, so it must not run again
 
-	afterReport func(error) // set by the submitter: for an owner that must call user code after all the callbacks
-	gates       []gate      // set by the submitter, in the order in which the task passes them
-	twoGates    [2]gate     // room for gates
-	key         any         // the key that it was submitted to; a lazyKey until user code has seen the Task
+	needsPool  bool // set by the submitter: a gate may hold it outside any line, so it never runs on its caller
+	reusable   bool // immutable: the record was made for a bare function
+	hasContext bool // that function takes a context; run has it, since the task may keep it
+	seen       bool // user code has a Task that reads its key or its context, so the record is not reused
 
-	// Guarded by takeMu.
-	run      *runContext // the context of a run after the first
-	uses     uint64      // tasks that have had this record before
-	passed   int32       // the gates that it has passed
-	wasHeld  bool        // a gate has held it
-	canceled bool        // Cancel has been called: it must not run again
+	key  any         // the key that it was submitted to; a lazyKey until seen
+	run  *runContext // guarded by takeMu: the context of its present run, unless that is first
+	uses uint64      // guarded by takeMu: tasks that have had this record before
 
-	needsPool bool // set by the submitter: a gate may hold it outside any line, so it never runs on its caller
-	reusable  bool // immutable: the record was made for a bare function, and has no context of its own
-	keySeen   bool // user code has seen a Task with its key
+	taskSettings             // set by the submitter
+	afterReport  func(error) // set by the submitter: for an owner that must call user code after all the callbacks
 }
 
 // noExtras is never written.
@@ -192,17 +192,22 @@ func (p *Pool) recordLocked(e entry) *task {
 		t = &both.task
 		t.pool, t.x, t.first.Parent, both.reusable = p, &both.extras, context.Background(), true
 	}
-	if t.owner = bareFunc(e.Func); p.stamps {
+	if e.Call != nil {
+		t.owner, t.first.Parent, t.x.priority, t.x.hasContext = errorFunc(e.Call), e.Context, e.Priority, true
+	} else if t.owner = bareFunc(e.Func); p.stamps {
 		t.since = p.now()
 	}
 	return t
 }
 
-// recycleLocked keeps a reusable record whose task has succeeded. What a Task's methods read stays as it is.
+// recycleLocked keeps a reusable record whose task has succeeded.
 func (t *task) recycleLocked() {
+	x := t.x
+	if t.owner = nil; x.hasContext {
+		t.first.Parent, x.priority, x.run, x.hasContext = context.Background(), 0, nil, false
+	}
 	t.state.Store(uint32(stageWaiting))
-	t.owner = nil
-	t.x.uses++
+	x.uses++
 	t.pool.spares.records.Put(t)
 }
 
@@ -273,7 +278,9 @@ func (t *task) hasGates() bool    { return t != nil && t.x != nil && len(t.x.gat
 func (t *task) limitsWait() bool  { return t != nil && t.x != nil && t.x.maxWait > 0 && !t.hasRun() }
 func (t *task) isUncounted() bool { return t != nil && t.links != nil && t.links.uncounted }
 func (t *task) isHeld() bool      { return t != nil && t.links != nil && t.links.held }
-func (t *task) isReusable() bool  { return t != nil && t.x != nil && t.x.reusable }
+
+// needsNoContext reports whether no user code will see the context of t's run.
+func (t *task) needsNoContext() bool { return t.x != nil && t.x.reusable && !t.x.hasContext }
 
 // waitDeadline returns when the task's MaxWait runs out.
 func (t *task) waitDeadline() time.Duration { return addTime(t.since, t.x.maxWait) }

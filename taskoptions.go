@@ -14,16 +14,16 @@ type TaskOption func(*taskOptions) error
 
 // taskSettings is the options that a task keeps.
 type taskSettings struct {
-	name      string
-	tag       any
-	priority  int
 	timeout   time.Duration
 	maxWait   time.Duration
-	onDone    []func(error)
-	onFull    RejectPolicy
-	hasOnFull bool
 	detached  bool
 	coalesce  bool
+	hasOnFull bool
+	onDone    []func(error)
+	priority  int
+	onFull    RejectPolicy
+	name      string
+	tag       any
 }
 
 // taskOptions is the scratch space to which options are applied.
@@ -32,6 +32,7 @@ type taskOptions struct {
 	retry       func(attempt int, err error) (time.Duration, bool)
 	deps        []*future
 	hasDeps     bool
+	hasPriority bool
 	jitter      time.Duration
 	catchUp     bool
 	stopOnError bool
@@ -67,6 +68,19 @@ func (o *taskOptions) apply(opts []TaskOption, e Executor, kind scheduleKind) er
 		return pool.checkPolicy(o.onFull)
 	}
 	return nil
+}
+
+// onlyPriority reports whether opts ask for nothing that an entry cannot carry, and returns the priority that they set.
+func (p *Pool) onlyPriority(opts []TaskOption) (priority int, ok bool) {
+	if len(opts) != 1 || !p.queue.traits.priorities || opts[0] == nil {
+		return 0, len(opts) == 0
+	}
+	o := scratchOptions.Get().(*taskOptions)
+	_ = opts[0](o) // only another option can fail, and it will again
+	priority, ok = o.priority, o.hasPriority
+	*o = taskOptions{}
+	scratchOptions.Put(o)
+	return priority, ok
 }
 
 func hasRoute(e Executor) bool {
@@ -128,7 +142,7 @@ func Tag(v any) TaskOption {
 
 // Priority sets the task's priority, 0 by default. A priority queue runs the highest first.
 func Priority(n int) TaskOption {
-	return func(o *taskOptions) error { o.priority = n; return nil }
+	return func(o *taskOptions) error { o.priority, o.hasPriority = n, true; return nil }
 }
 
 // Timeout ends the task's context d after the task, or each attempt, starts. d must be above zero.

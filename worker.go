@@ -61,7 +61,7 @@ type worker struct {
 	place  place
 
 	// Written under takeMu: by its goroutine, or before that starts.
-	job       entry  // the task that it has claimed; its goroutine clears Func, which nobody else reads
+	job       job    // the task that it has claimed; its goroutine clears Func, which nobody else reads
 	hasJob    bool   // it has one
 	sample    uint64 // the observer's name for that task, or 0
 	lentOut   *loans // a loan of it has outlasted its task
@@ -80,6 +80,12 @@ type worker struct {
 	startHooksRan bool   // and the WorkerExit hooks have not
 
 	_ cacheGap
+}
+
+// job is a bare function without a context, or a record.
+type job struct {
+	Func func()
+	Ref  *task
 }
 
 // workerLabels returns the pprof labels of a pool's workers.
@@ -152,16 +158,43 @@ func (w *worker) recoverFromGoexit() {
 // runRecord runs t, and goes on to the next task.
 func (w *worker) runRecord(t *task) {
 	p := w.pool
-	w.jobBegun = true
-	t.run(&w.result)
-	pprof.SetGoroutineLabels(p.workers.labels) // pprof.Do in a task leaves its context's behind
-	p.lockToFinish(t)
+	for w.jobBegun = true; ; p.takeMu.Unlock() {
+		t.run(&w.result)
+		pprof.SetGoroutineLabels(p.workers.labels) // pprof.Do in a task leaves its context's behind
+		if w.place.spare == nil {
+			w.place.spare = new(runContext)
+		}
+		p.watcher.lockAsWorker()
+		if p.awaitUnpinnedLocked(t); p.owed.holdsPut || !w.reuseLocked(t) {
+			break
+		}
+	}
 	w.nextAndUnlock()
 }
 
+// reuseLocked is all that finishing and claiming come to from one bare function
+// with a context to the next: t becomes the next one's record. It reports false,
+// having changed nothing, if there is more to do.
+func (w *worker) reuseLocked(t *task) bool {
+	p, x := w.pool, t.x
+	if x == nil || !x.hasContext || x.seen || t.links != nil || w.result.err != nil || w.sample != 0 || !p.queue.fastBare {
+		return false
+	}
+	fn, ctx := p.queue.fifo.PopCall()
+	if fn == nil {
+		return false
+	}
+	p.counts.ended[succeeded]++
+	t.owner, t.first.Parent, w.result.ran = errorFunc(fn), ctx, false
+	x.run = w.place.takeContext(ctx)
+	x.run.Data = &w.place
+	t.state.Store(uint32(stageClaimed))
+	return true
+}
+
 // runBare is runRecord for the bare function that the worker has claimed and for
-// those that follow it, all under one guard. It is the one exception to the rule
-// that every task ends in finishLocked.
+// those that follow it, all under one guard. It and reuseLocked are the only
+// exceptions to the rule that every task ends in finishLocked.
 func (w *worker) runBare() {
 	p := w.pool
 	q := &p.queue
@@ -303,13 +336,15 @@ func (w *worker) claimFirstLocked(e entry) {
 func (w *worker) claimLocked(e entry, reason *notRunError) {
 	probe.Step()
 	p := w.pool
-	w.setAwayLocked(false)
+	if w.setAwayLocked(false); e.Call != nil {
+		e = entry{Ref: p.recordLocked(e)}
+	}
 	if o := p.workers.observer; o != nil && reason == nil {
 		if w.sample = o.startedLocked(p.workers.busy + 1); w.sample != 0 {
 			e = entry{Ref: p.recordLocked(e)}
 		}
 	}
-	w.job, w.hasJob, w.idling = e, true, false
+	w.job, w.hasJob, w.idling = job{e.Func, e.Ref}, true, false
 	p.workers.busy++
 	if e.Ref == nil {
 		p.counts.active++
@@ -326,7 +361,7 @@ func (w *worker) finishLocked() {
 	if t == nil {
 		t, w.panicked = w.panicked, nil
 	}
-	w.job, w.hasJob, w.jobBegun = entry{}, false, false
+	w.job, w.hasJob, w.jobBegun = job{}, false, false
 	if t == nil {
 		p.counts.active--
 		p.counts.ended[succeeded]++

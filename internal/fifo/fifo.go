@@ -5,21 +5,27 @@
 package fifo
 
 import (
+	"context"
 	"iter"
 	"sync"
 
 	"github.com/executor/executor/internal/probe"
 )
 
-// Item is a function or a reference to a T. One that has neither is a hole.
+// Item is a function of either shape, or a reference to a T. One that has none of them is a hole.
+// Keep it within 48 bytes: beyond that, floods of bare functions slow down markedly.
 type Item[T any] struct {
 	Func func()
 	Ref  *T
+
+	Call     func(context.Context) error
+	Context  context.Context // for Call
+	Priority int             // for Call
 }
 
-func (it *Item[T]) hole() bool { return it.Ref == nil && it.Func == nil }
+func (it *Item[T]) hole() bool { return it.Ref == nil && it.Func == nil && it.Call == nil }
 
-// chunkLen fills the allocator's 2 KiB class, with the link and its own header.
+// chunkLen fills the allocator's 6 KiB class, with the link and its own header.
 const chunkLen = 127
 
 type chunk[T any] struct {
@@ -69,13 +75,19 @@ func (q *Queue[T]) Init(moved func(*Item[T])) {
 
 // Push adds it at the back, and returns its slot. It needs the back lock.
 func (q *Queue[T]) Push(it Item[T]) *Item[T] {
+	slot := q.Extend()
+	*slot = it
+	return slot
+}
+
+// Extend adds a slot at the back, which the caller must fill before it releases the back lock.
+func (q *Queue[T]) Extend() *Item[T] {
 	b := &q.back
 	if b.at >= chunkLen {
 		b.chunk.next = newChunk[T]()
 		b.chunk, b.at = b.chunk.next, 0
 	}
 	slot := &b.chunk.items[b.at]
-	*slot = it
 	b.at++
 	b.n++
 	return slot
@@ -99,6 +111,19 @@ func (q *Queue[T]) PopFunc() (fn func()) {
 		}
 	}
 	return fn
+}
+
+// PopCall is PopFunc for a function that takes a context. It drops the priority.
+func (q *Queue[T]) PopCall() (fn func(context.Context) error, ctx context.Context) {
+	if f := &q.front; f.n != q.visible && f.at < chunkLen {
+		slot := &f.chunk.items[f.at]
+		if fn, ctx = slot.Call, slot.Context; fn != nil {
+			slot.Call, slot.Context, slot.Priority = nil, nil, 0
+			f.at++
+			f.n++
+		}
+	}
+	return fn, ctx
 }
 
 // Pop removes the oldest item, if the front end can see one. It needs the front lock.
