@@ -115,9 +115,16 @@ type heldTasks struct {
 }
 
 func (h *heldTasks) init(p *Pool) {
-	h.pool = p
+	h.pool, h.outsideRoom.poolWide, h.totalRoom.poolWide = p, true, true
 	h.outsideRoom.occupancy = func() int { return h.outside }
 	h.totalRoom.occupancy = p.queuedLocked
+}
+
+// countOverflowLocked notes that a nested submit has passed those who wait for
+// the two bounds. It stands in for a start, which a retry would count again and again.
+func (h *heldTasks) countOverflowLocked() {
+	h.totalRoom.countStart()
+	h.outsideRoom.countStart()
 }
 
 // outsideFullLocked reports whether the tasks that are held outside any line have reached their bound.
@@ -186,10 +193,6 @@ func (p *Pool) offerToGatesLocked(r *request) (lack shortage, decided bool) {
 	}
 	// A submitter that has waited for a place in a line has had its turn, so it needs no room in the queue.
 	p.acceptLocked(r)
-	if r.overflow { // no start shows that a nested submit has passed those who wait for these
-		h.totalRoom.countStart()
-		h.outsideRoom.countStart()
-	}
 	if p.passGatesLocked(t) {
 		p.queue.pushLocked(r.entry(), false)
 	}
@@ -251,11 +254,15 @@ func (h *heldTasks) withdrawLocked(t *task) {
 
 // drainLocked withdraws every held task, line by line. The tasks of one line come
 // in its order: first those that have run, then those that are furthest along.
+// Those that depend on others come last.
 func (h *heldTasks) drainLocked(take func(*task)) {
 	tasks := h.tasks.Values()
 	toGo := func(t *task) int {
-		if t.x.run == nil && t.hasRun() {
+		switch {
+		case t.x.run == nil && t.hasRun():
 			return 0
+		case len(t.heldAt().prerequisitesLocked()) > 0:
+			return Unbounded
 		}
 		return len(t.x.gates) - int(t.x.passed)
 	}

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"math/rand/v2"
 	"reflect"
 	"runtime"
 	"sync/atomic"
@@ -25,7 +26,8 @@ type loans struct {
 type loan struct {
 	loans  *loans
 	task   *task
-	depth  int
+	tag    uint16 // what it has left on the stack
+	inline bool   // it is not the task that has the worker
 	node   list.Node[loan]
 	free   followerList // waits with its task's context, for it to be the last again
 	asleep atomic.Int32 // its task sleeps in a nested wait; raised under takeMu
@@ -49,9 +51,6 @@ func (t *task) loansLocked() *loans {
 
 func (ls *loans) addLocked(t *task) *loan {
 	l := &loan{loans: ls, task: t}
-	if last := ls.tasks.Back(); last != nil {
-		l.depth = last.depth + 1
-	}
 	ls.tasks.Push(&l.node, l)
 	t.linksLocked().loan = l
 	ls.slots.add(l)
@@ -87,10 +86,11 @@ func (ls *loans) runInlineAndUnlock(t *task, before func()) {
 	}
 	p.withdrawLocked(t)
 	r := p.claimAsGuestLocked(t)
-	depth := ls.addLocked(t).depth
+	l := ls.addLocked(t)
+	l.tag, l.inline = uint16(rand.Uint32()), true
 	todo := p.release()
 	before()
-	markStack(marksFor(depth), func() { p.runAndFinish(t, r, todo) })
+	markStack(l.tag, tagBits, func() { p.runAndFinish(t, r, todo) })
 }
 
 // Who may lend.
@@ -99,22 +99,32 @@ func (ls *loans) runInlineAndUnlock(t *task, before func()) {
 // the caller is either the task on the loan, which may lend in turn, or another
 // goroutine beside it, which must wait. The context cannot tell them apart, and
 // Go has no goroutine identity. But the task on a loan has the loan on its own
-// stack. So each loan leaves a few frames of markStack there, as many as its
-// depth says, and a caller compares the nearest such frames with the last loan.
+// stack. So each loan has a random tag, and spells it in the frames under its
+// task. A caller compares the nearest tag on its stack with that of the last loan.
 //
 // The caller may also be a task that some other worker took, and that the last
-// loan waits for. So any task may use the worker while its last loan sleeps in a wait.
+// loan waits for. So while that sleeps in a wait, any task may run another on its
+// own goroutine. It gets no slot that way, since the sleeper may wake.
 
-func marksFor(depth int) int { return depth%16 + 1 }
+const tagBits = 16
 
-//go:noinline
-func markStack(marks int, fn func()) {
-	if marks > 1 {
-		markStack(marks-1, fn)
-	} else {
+// markStack calls fn under one frame of markOne or markZero for each of the low bits of tag.
+func markStack(tag uint16, bits int, fn func()) {
+	switch {
+	case bits == 0:
 		fn()
+	case tag>>(bits-1)&1 == 1:
+		markOne(tag, bits-1, fn)
+	default:
+		markZero(tag, bits-1, fn)
 	}
 }
+
+//go:noinline
+func markOne(tag uint16, bits int, fn func()) { markStack(tag, bits, fn) }
+
+//go:noinline
+func markZero(tag uint16, bits int, fn func()) { markStack(tag, bits, fn) }
 
 func funcName(fn any) string { return runtime.FuncForPC(reflect.ValueOf(fn).Pointer()).Name() }
 
@@ -122,24 +132,30 @@ func funcName(fn any) string { return runtime.FuncForPC(reflect.ValueOf(fn).Poin
 type stackInfo struct {
 	known  bool
 	inTask bool // it is running a task
-	marks  int  // the length of the nearest run of markStack frames
+	onLoan bool // that is on a loan
+	tag    uint16
 }
 
+func (s stackInfo) runs(l *loan) bool { return s.onLoan && l.inline && s.tag == l.tag }
+
 func readStack() stackInfo {
-	markName, workName := funcName(markStack), funcName((*worker).work)
+	one, zero, work := funcName(markOne), funcName(markZero), funcName((*worker).work)
 	for size := 64; ; size *= 4 {
-		pcs, s := make([]uintptr, size), stackInfo{known: true}
+		pcs, s, bits := make([]uintptr, size), stackInfo{known: true}, 0
 		n := runtime.Callers(0, pcs)
-		for frames, more := runtime.CallersFrames(pcs[:n]), true; more; {
+		for frames, more := runtime.CallersFrames(pcs[:n]), true; more && !s.inTask; {
 			var frame runtime.Frame
-			if frame, more = frames.Next(); frame.Function == markName {
-				s.marks, s.inTask = s.marks+1, true
-			} else if s.marks > 0 || frame.Function == workName {
-				s.inTask = true
-				return s
+			switch frame, more = frames.Next(); frame.Function {
+			case one:
+				s.tag |= 1 << bits
+				bits++
+			case zero:
+				bits++
 			}
+			s.onLoan = bits == tagBits
+			s.inTask = s.onLoan || frame.Function == work
 		}
-		if n < size {
+		if s.inTask || n < size {
 			return s
 		}
 	}
@@ -160,10 +176,13 @@ func (l *lead) borrowWorkerLocked(parent *task) bool {
 		return true
 	}
 	last, s := ls.tasks.Back(), l.wait.stackInfo()
-	if s.marks == marksFor(last.depth) || s.inTask && last.asleep.Load() > 0 {
+	switch {
+	case s.runs(last):
 		return true
-	}
-	if s.inTask {
+	case s.inTask && last.asleep.Load() > 0:
+		l.loans = new(loans)
+		return true
+	case s.inTask:
 		l.follow(&ls.idle, true)
 	}
 	l.follow(&parent.links.loan.free, true)
@@ -186,23 +205,27 @@ func (w *nestedWait) fallAsleep(p *Pool) (wake func()) {
 	own := parent.Data.task.links.loan
 	ls := own.loans
 	if ls.outlast(own.task) {
-		own = ls.markedLocked(w.stackInfo().marks)
+		own = ls.findLocked(w.stackInfo())
 	}
-	if own == nil || own.depth == 0 {
+	if own == nil || !own.inline {
 		return wake
 	}
-	own.asleep.Add(1)
-	ls.idle.notifyOneLocked()
+	if own.asleep.Add(1); own == ls.tasks.Back() {
+		ls.idle.notifyOneLocked()
+	}
 	return func() { own.asleep.Add(-1) }
 }
 
-// markedLocked returns the latest loan that has left so many marks, or nil.
-func (ls *loans) markedLocked(marks int) *loan {
-	if marks > 0 {
-		for l := range ls.tasks.Backward() {
-			if marksFor(l.depth) == marks {
-				return l
-			}
+// findLocked returns the loan that a goroutine runs, or nil. Only loans to
+// goroutines beside it can have come after that one, so it looks at the last few.
+func (ls *loans) findLocked(s stackInfo) *loan {
+	tries := 16
+	for l := range ls.tasks.Backward() {
+		if s.runs(l) {
+			return l
+		}
+		if tries--; tries == 0 {
+			break
 		}
 	}
 	return nil

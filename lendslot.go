@@ -74,11 +74,16 @@ func (tk *ticket) helpLocked(l *lead) *task {
 	if holder.task.isHeld() && b.ready.Front().hasToken {
 		holder = b.ready.Front()
 	}
-	if next := l.findLocked(holder.task); next != holder.task {
-		return next
+	if next := l.findLocked(holder.task); next != holder.task || !next.isHeld() && tk.outer.anySerial() {
+		return next // in an outer line with Running 1, the holder is ahead
 	}
 	tk.takeSlotsLocked(holder)
 	return tk.task
+}
+
+// anySerial reports whether this line or one further out has Running 1. tk may be nil.
+func (tk *ticket) anySerial() bool {
+	return tk != nil && (tk.bulkhead.serial() || tk.outer.anySerial())
 }
 
 // followLocked has the lead told when a slot of the ticket's bulkhead passes on.

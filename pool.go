@@ -264,7 +264,9 @@ func (p *Pool) offerLocked(r *request) shortage {
 // outcome. The caller must have it claimed, queued, held or marked as dropped.
 func (p *Pool) acceptLocked(r *request) {
 	p.queue.accepted++
-	r.accepted = true
+	if r.accepted = true; r.overflow {
+		p.held.countOverflowLocked()
+	}
 	if p.queue.source != nil {
 		r.recordLocked(p)
 	}

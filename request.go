@@ -32,6 +32,7 @@ type request struct {
 	try         bool         // TryExecute
 	repeats     bool         // the task is the first of a series
 	overflow    bool         // it would have waited, and is nested or holds up a nested wait: accept it beyond the bounds
+	overdue     bool         // it has waited its turn for a bound on the whole pool, and may yet wait for other room
 	firstIn     *waitingRoom // the room on whose behalf it is being offered
 	accepted    bool
 }
@@ -131,10 +132,8 @@ func (r *request) dueAtOnceLocked(p *Pool) bool { return !r.repeats && p.queue.d
 
 // mayExceed reports whether r is accepted though it lacks the room that w is for.
 func (r *request) mayExceed(w *waitingRoom) bool {
-	return r.overflow || r.firstIn == w && w.patience < 0
+	return r.overflow || r.firstIn == w && w.patience < 0 || r.overdue && w.poolWide
 }
-
-func (j job) entry() entry { return entry{Func: j.Func, Ref: j.Ref} }
 
 // recordLocked returns r's task, and gives it a record first if it is a bare function.
 func (r *request) recordLocked(p *Pool) *task {

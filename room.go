@@ -17,6 +17,8 @@ type waitingRoom struct {
 	len        int
 	total      *int       // if not nil, a sum of len over several rooms
 	occupancy  func() int // how many tasks the place holds; nil if nobody is let in beyond the bound
+	onJoin     func()     // if not nil, told when a submitter comes
+	poolWide   bool       // it is for a bound on the whole pool, and not for a place
 	patience   int        // starts left before the oldest is let in
 }
 
@@ -81,6 +83,7 @@ func (at *roomPlace) moveTo(b *blockedSubmit, w *waitingRoom) {
 	if at.room = w; w != nil {
 		w.submitters.Push(&at.node, b)
 		w.changeLen(1, w.len == 0)
+		callIfSet(w.onJoin)
 	}
 }
 
@@ -102,7 +105,7 @@ func (w *waitingRoom) admitLocked(p *Pool) {
 			p.unblockLocked(b) // it will find out for itself
 			continue
 		}
-		r.firstIn = w
+		r.firstIn, r.overdue = w, r.overdue || w.poolWide && w.patience < 0
 		lack := p.offerLocked(r)
 		r.firstIn = nil
 		if lack.room == nil {

@@ -88,6 +88,8 @@ type job struct {
 	Ref  *task
 }
 
+func (j job) entry() entry { return entry{Func: j.Func, Ref: j.Ref} }
+
 // workerLabels returns the pprof labels of a pool's workers.
 func workerLabels(name string) context.Context {
 	if name == "" {
@@ -246,7 +248,7 @@ func (w *worker) runBare() {
 func (w *worker) nextAndUnlock() {
 	p := w.pool
 	w.finishLocked()
-	if p.queue.fastTake && p.owed.chores == nil && w.lentOut == nil {
+	if p.queue.fastTake && p.owed.chores == nil && len(p.owed.unsettled) == 0 && w.lentOut == nil {
 		if e, reason, ok := p.queue.popFastLocked(); ok {
 			w.claimLocked(e, reason)
 			p.unlock()

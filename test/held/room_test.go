@@ -240,3 +240,48 @@ func TestDiscardOldestPassesOverManyTasksWhoseTurnHasComeAndLosesNone(t *testing
 		RequireSucceeded(t, append(spared[1:], last)...)
 	})
 }
+
+func TestASubmitterThatWaitsForABoundIsLetInThoughNestedSubmitsKeepItReached(t *testing.T) {
+	for name, bound := range map[string]executor.Option{"WithMaxQueued": executor.WithMaxQueued(2), "held tasks": executor.WithQueueCap(1)} {
+		InBubble(t, name, func(t *testing.T) {
+			p := FixedPool(t, 1, bound)
+			var again func(context.Context) error
+			again = func(ctx context.Context) error {
+				if executor.Attempt(ctx) == 1 {
+					return ErrTask
+				}
+				return Refusal(p.Submit(ctx, again, RetryEvery(time.Second), executor.Detached()))
+			}
+			RequireSucceeded(t, Accepted(t, p, func(ctx context.Context) error {
+				for i := range 6 {
+					Granted(p.Submit(ctx, again, RetryEvery(time.Duration(i+1)*time.Second/7), executor.Detached()))
+				}
+				return nil
+			}))
+			result := GoCall(func() error { return Refusal(p.Submit(t.Context(), Noop, RetryEvery(0))) })
+			require.Empty(t, result)
+			Elapse(time.Minute)
+			require.NoError(t, ResultNow(t, result))
+		})
+	}
+}
+
+func TestASubmitterThatWaitsUnderWithMaxQueuedIsLetInThoughPlainTasksResubmitThemselves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 1, executor.WithMaxQueued(2))
+		var again func(context.Context) error
+		again = func(ctx context.Context) error {
+			return errors.Join(Refusal(p.Submit(ctx, again, executor.Detached())), Taking(time.Second)(ctx))
+		}
+		RequireSucceeded(t, Accepted(t, p, func(ctx context.Context) error {
+			for range 4 {
+				Granted(p.Submit(ctx, again, executor.Detached()))
+			}
+			return nil
+		}))
+		result := GoCall(func() error { return Refusal(p.Submit(t.Context(), Noop)) })
+		require.Empty(t, result)
+		Elapse(time.Minute)
+		require.NoError(t, ResultNow(t, result))
+	})
+}
