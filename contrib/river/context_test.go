@@ -73,3 +73,33 @@ func TestAFinishedJobsContextIsNotKept(t *testing.T) {
 		assert.Nil(t, kept.Value())
 	})
 }
+
+func TestAChainOfJobsThatEachDispatchTheNextForgetsItsOldContexts(t *testing.T) {
+	const length = 2000
+	type key struct{}
+	var (
+		p      = newPool(t)
+		d      *executorriver.Dispatcher[mail]
+		values []weak.Pointer[mail]
+		kept   int
+	)
+	d, _ = newDispatcher(t, p, func(ctx context.Context) error {
+		if len(values) < length {
+			value := new(mail)
+			values = append(values, weak.Make(value))
+			return d.Dispatch(context.WithValue(ctx, key{}, value), mail{})
+		}
+		runtime.GC()
+		for _, value := range values {
+			if value.Value() != nil {
+				kept++
+			}
+		}
+		runtime.KeepAlive(ctx)
+		return nil
+	})
+	dispatch(t, d, mail{})
+	require.NoError(t, p.Close())
+	require.Len(t, values, length)
+	assert.Less(t, kept, length/4)
+}

@@ -128,7 +128,7 @@ func (d *Dispatcher[T]) Dispatch(ctx context.Context, args T) error {
 	}
 	d.storage.check(ctx, d.client, args, o, data)
 
-	task := &jobTask{work: func(ctx context.Context) error { return d.work(ctx, decoded) }}
+	task := &jobTask{exec: d.exec, work: func(ctx context.Context) error { return d.work(ctx, decoded) }}
 	opts := task.options(args.Kind(), cmp.Or(o.Priority, river.PriorityDefault), args, d.opts)
 	err = d.exec.ExecuteContext(ctx, task.run, append(opts, executor.Detached(), executor.OnDone(func(err error) {
 		if err != nil {

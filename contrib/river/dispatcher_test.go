@@ -288,6 +288,7 @@ func TestBadInputIsRefusedWithErrInvalid(t *testing.T) {
 	failure := func(_ *executorriver.Dispatcher[mail], err error) error { return err }
 	d, s := newDispatcher(t, p, mustNotRun(t))
 	badOption, _ := newDispatcher(t, p, mustNotRun(t), executor.MaxWait(-1))
+	zeroPool, _ := newDispatcher(t, new(executor.Pool), mustNotRun(t))
 	pointers, err := executorriver.NewDispatcher(p, s, func(context.Context, *mail) error { return nil }, ignoreLoss)
 	require.NoError(t, err)
 	for want, err := range map[string]error{
@@ -297,6 +298,8 @@ func TestBadInputIsRefusedWithErrInvalid(t *testing.T) {
 		"lost is nil":         failure(executorriver.NewDispatcher(p, s, work, nil)),
 		"function that works": executorriver.Worker[mail](nil).Work(ctx, &river.Job[mail]{}),
 		"zero value":          new(executorriver.Dispatcher[mail]).Dispatch(ctx, mail{}),
+		"dispatcher is nil":   (*executorriver.Dispatcher[mail])(nil).Dispatch(ctx, mail{}),
+		"constructor":         zeroPool.Dispatch(ctx, mail{}),
 		"context is nil":      d.Dispatch(nil, mail{}), //nolint:staticcheck // the bad input
 		"NaN":                 d.Dispatch(ctx, mail{Sizes: []float64{math.NaN()}}),
 		"are a nil":           pointers.Dispatch(ctx, nil),

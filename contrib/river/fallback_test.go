@@ -124,6 +124,7 @@ func TestAJobThatPassesOnAnotherTasksShutdownDoesNotStopLaterInserts(t *testing.
 	dropped := errors.Join(executor.ErrNotRun, executor.ErrShutdown)
 	for name, work := range map[string]func(context.Context) error{
 		"returned": func(context.Context) error { return dropped },
+		"panicked": func(context.Context) error { panic(dropped) },
 	} {
 		bubble(t, name, func(t *testing.T) {
 			p := newPool(t)

@@ -28,7 +28,7 @@ const snooze = 250 * time.Millisecond
 //
 // A job that cannot run here is snoozed: River takes it back without counting an
 // attempt, and any machine can fetch it a quarter of a second later. That happens
-// if e refuses or drops the task, or if the job gives up
+// if e refuses or drops the task, if e is a paused pool, or if the job gives up
 // because ShutdownNow cancelled its context. A task that ShutdownNow hands back has
 // already been snoozed, so its Run only returns [executor.ErrNotRun].
 //
@@ -38,7 +38,10 @@ const snooze = 250 * time.Millisecond
 func Middleware(e executor.Executor, opts ...executor.TaskOption) river.WorkerMiddlewareFunc {
 	opts = slices.Clone(opts)
 	return func(ctx context.Context, job *rivertype.JobRow, work func(context.Context) error) error {
-		task := &jobTask{work: func(ctx context.Context) error {
+		if isPaused(e) {
+			return river.JobSnooze(snooze)
+		}
+		task := &jobTask{exec: e, work: func(ctx context.Context) error {
 			if err := work(ctx); err != nil {
 				return err
 			}
@@ -66,4 +69,10 @@ func Middleware(e executor.Executor, opts ...executor.TaskOption) river.WorkerMi
 		}
 		return err
 	}
+}
+
+// isPaused reports whether e is a paused pool. A bulkhead or a key does not say whether its pool is.
+func isPaused(e executor.Executor) bool {
+	p, ok := e.(interface{ Paused() bool })
+	return ok && !isNil(p) && p.Paused()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,6 +110,27 @@ func TestAPoolThatIsShutDownSnoozesAJob(t *testing.T) {
 	requireSnoozed(t, executorriver.Middleware(p).Work(t.Context(), row, mustNotRun(t)))
 }
 
+func TestAPausedPoolSnoozesAJobUntilItIsResumed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		scheduled, err := executor.NewScheduled(1)
+		require.NoError(t, err)
+		defer scheduled.Close()
+		for _, p := range []interface {
+			executor.Executor
+			Pause()
+			Resume()
+		}{newPool(t), scheduled} {
+			m := executorriver.Middleware(p)
+			p.Pause()
+			result := pull(t.Context(), m, row, mustNotRun(t))
+			require.Len(t, result, 1)
+			requireSnoozed(t, <-result)
+			p.Resume()
+			assert.NoError(t, m.Work(t.Context(), row, func(context.Context) error { return nil }))
+		}
+	})
+}
+
 func TestOnFullBlockMakesAJobWaitForRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, executor.WithQueueCap(0))
@@ -178,7 +200,7 @@ func TestARunningJobIsSnoozedOnlyIfItGivesUpForShutdownNow(t *testing.T) {
 func TestRunDoesNotWorkAPulledJobThatWasHandedBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t)
-		p.Pause()
+		occupy(t, p)
 		result := pull(t.Context(), executorriver.Middleware(p), row, mustNotRun(t))
 		tasks := p.ShutdownNow()
 		require.Len(t, tasks, 1)
@@ -222,8 +244,61 @@ func TestAnInvalidMiddlewareFailsTheJobInsteadOfSnoozingItForEver(t *testing.T) 
 	for _, m := range []river.WorkerMiddlewareFunc{
 		executorriver.Middleware(nil),
 		executorriver.Middleware((*executor.Pool)(nil)),
+		executorriver.Middleware(new(executor.Pool)),
+		executorriver.Middleware(new(executor.ScheduledPool)),
+		executorriver.Middleware(new(executor.Limited)),
 		executorriver.Middleware(newPool(t), executor.Timeout(0)),
 	} {
 		assert.ErrorIs(t, m.Work(t.Context(), row, mustNotRun(t)), executor.ErrInvalid)
 	}
+}
+
+func TestAJobThatWaitsForAChildWhichShutdownNowDropsIsSnoozed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t)
+		result := pull(t.Context(), executorriver.Middleware(p), row, func(ctx context.Context) error {
+			child, err := p.Submit(ctx, mustNotRun(t), executor.Detached())
+			if err != nil {
+				return err
+			}
+			// This holds ShutdownNow between two drops, while the job returns.
+			assert.NoError(t, p.ExecuteContext(ctx, mustNotRun(t), executor.Detached(), executor.OnDone(func(error) { time.Sleep(time.Second) })))
+			<-child.Done()
+			_, err = child.Get(ctx)
+			return err
+		})
+		p.ShutdownNow()
+		requireSnoozed(t, <-result)
+	})
+}
+
+// slowContext takes a second to answer Err once slow is set.
+type slowContext struct {
+	context.Context
+	slow *atomic.Bool
+}
+
+func (c slowContext) Err() error {
+	if c.slow.Load() {
+		time.Sleep(time.Second)
+	}
+	return c.Context.Err()
+}
+
+// ShutdownNow refuses new tasks first, and then cancels the running ones in turn.
+// A task with a slow context, on either side of the job, stretches that moment.
+func TestAJobThatShutdownNowRefusesAChildBeforeCancellingItIsSnoozed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, ctx := newPool(t, executor.WithWorkers(3, 3)), slowContext{t.Context(), new(atomic.Bool)}
+		require.NoError(t, p.ExecuteContext(ctx, untilCancelled))
+		result := pull(t.Context(), executorriver.Middleware(p), row, func(ctx context.Context) error {
+			time.Sleep(time.Millisecond)
+			return p.ExecuteContext(ctx, mustNotRun(t))
+		})
+		require.NoError(t, p.ExecuteContext(ctx, untilCancelled))
+		synctest.Wait()
+		ctx.slow.Store(true)
+		p.ShutdownNow()
+		requireSnoozed(t, <-result)
+	})
 }

@@ -124,6 +124,16 @@ func TestARefusedJobSpendsNoAttemptAndAnotherMachineTakesIt(t *testing.T) {
 	assert.Empty(t, job.Errors)
 }
 
+func TestAJobThatAPausedMachineFetchesRunsOnAnIdleOne(t *testing.T) {
+	db, paused := newDatabase(t), newPool(t)
+	paused.Pause()
+	first := db.start(t, paused, succeed)
+	id := first.insert(t)
+	first.next(t, river.EventKindJobSnoozed)
+	require.NoError(t, first.Stop(t.Context()))
+	assert.Equal(t, id, db.start(t, newPool(t), succeed).next(t, river.EventKindJobCompleted).ID)
+}
+
 func TestRiverRecordsAPanicAsAPanicAndGoexitAsAnError(t *testing.T) {
 	m := newDatabase(t).start(t, newPool(t), func(_ context.Context, m mail) error {
 		if m.ID == 0 {
@@ -144,7 +154,7 @@ func TestRiverRecordsAPanicAsAPanicAndGoexitAsAnError(t *testing.T) {
 
 func TestAJobCancelledRemotelyWhileQueuedLeavesThePoolAndIsCancelled(t *testing.T) {
 	p := newPool(t)
-	p.Pause()
+	occupy(t, p)
 	m := newDatabase(t).start(t, p, succeed)
 	id := m.insert(t)
 	awaitQueued(t, p)
@@ -217,7 +227,7 @@ func TestAJobThatFailsLocallyComesBackThroughRiverToTheSameOneWorker(t *testing.
 
 func TestRiversJobTimeoutStartsWhenTheJobLeavesThePoolsQueue(t *testing.T) {
 	p, deadlines := newPool(t), make(chan time.Time, 1)
-	p.Pause()
+	release := occupy(t, p)
 	m := newDatabase(t).start(t, p, func(ctx context.Context, _ mail) error {
 		deadline, _ := ctx.Deadline()
 		deadlines <- deadline
@@ -228,7 +238,7 @@ func TestRiversJobTimeoutStartsWhenTheJobLeavesThePoolsQueue(t *testing.T) {
 	job, err := m.JobGet(t.Context(), id)
 	require.NoError(t, err)
 	assert.Equal(t, rivertype.JobStateRunning, job.State, "so the rescuer's clock has started")
-	resumed := time.Now()
-	p.Resume()
-	assert.GreaterOrEqual(t, (<-deadlines).Sub(resumed), river.JobTimeoutDefault)
+	released := time.Now()
+	release()
+	assert.GreaterOrEqual(t, (<-deadlines).Sub(released), river.JobTimeoutDefault)
 }

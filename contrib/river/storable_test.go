@@ -67,7 +67,7 @@ func TestAJobRunsWithOneWarningExactlyIfRiverWouldRefuseIt(t *testing.T) {
 		"lowest priority":      {job: withOpts(river.InsertOpts{Priority: 4})},
 		"priority too high":    {job: withOpts(river.InsertOpts{Priority: 5}), warning: "priority 5"},
 		"negative priority":    {job: withOpts(river.InsertOpts{Priority: -1}), warning: "priority -1"},
-		"negative attempts":    {job: withOpts(river.InsertOpts{MaxAttempts: -1}), warning: "MaxAttempts -1"},
+		"negative attempts":    {job: withOpts(river.InsertOpts{MaxAttempts: -1}), warning: "MaxAttempts -1", postgresOnly: true},
 		"longest kind":         {job: parcel{kind: strings.Repeat("é", 127)}},
 		"kind too long":        {job: parcel{kind: letters(128)}, warning: "kind"},
 		"no kind":              {job: parcel{}, warning: "kind"},

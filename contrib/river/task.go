@@ -20,6 +20,7 @@ var errHandedOver = fmt.Errorf("%w: the job was handed over to River when its ta
 // The fields need no lock. The pool orders the runs of a task, then its OnDone,
 // then whatever waits for it.
 type jobTask struct {
+	exec executor.Executor
 	work func(context.Context) error
 
 	err         error // what the latest run returned; nil if it did not return
@@ -51,7 +52,7 @@ func (t *jobTask) run(ctx context.Context) error {
 	}
 	t.err, t.interrupted = nil, false // under executor.Retry, this is not the first run
 	t.err = t.work(ctx)
-	t.interrupted = gaveUpAtShutdown(ctx, t.err)
+	t.interrupted = t.gaveUpAtShutdown(ctx)
 	return t.err
 }
 
@@ -70,9 +71,16 @@ func (t *jobTask) evicted(taskErr error) bool {
 	return errors.Is(taskErr, executor.ErrShutdown) && !errors.Is(t.err, executor.ErrShutdown) && t.ownPanic(taskErr) == nil
 }
 
-// gaveUpAtShutdown reports whether err is a task's answer to ShutdownNow. River
-// applies the same test to its own stop.
-func gaveUpAtShutdown(ctx context.Context, err error) bool {
-	return (errors.Is(err, context.Canceled) || errors.Is(err, executor.ErrShutdown)) &&
-		errors.Is(context.Cause(ctx), executor.ErrShutdown)
+// gaveUpAtShutdown reports whether t.err is the job's answer to ShutdownNow. River
+// applies a similar test to its own stop.
+func (t *jobTask) gaveUpAtShutdown(ctx context.Context) bool {
+	if !errors.Is(t.err, context.Canceled) && !errors.Is(t.err, executor.ErrShutdown) {
+		return false
+	}
+	// ShutdownNow cancels the running tasks in turn, so a job can have a submit
+	// refused, or see another task cancelled, just before its own context ends.
+	if p, ok := t.exec.(interface{ State() executor.State }); ok && p.State() == executor.StateStop {
+		return true
+	}
+	return errors.Is(context.Cause(ctx), executor.ErrShutdown)
 }
