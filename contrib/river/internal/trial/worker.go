@@ -100,6 +100,7 @@ func work(url, schema string, r role) error {
 	var opts []executor.Option
 	if r == drilled {
 		config.Logger = slog.New(slog.DiscardHandler) // the crash fills pages
+		slog.SetLogLoggerLevel(slog.LevelError)       // and so do the planned failures
 		config.Queues[river.QueueDefault] = river.QueueConfig{MaxWorkers: 32}
 		opts = append(opts, executor.WithWorkers(8, 8), executor.WithQueueCap(64), executor.WithHooks(executor.Hooks{
 			Dropped: func(t executor.Task, _ error) {
