@@ -8,6 +8,7 @@ import (
 
 	"github.com/executor/executor/internal/list"
 	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/table"
 )
 
 // loans is the tasks that share one worker: the one that has it, the one that its
@@ -26,8 +27,8 @@ type loans struct {
 type loan struct {
 	loans  *loans
 	task   *task
-	tag    uint16 // what it has left on the stack
-	inline bool   // it is not the task that has the worker
+	entry  table.Entry[uint32, loan] // in lifetime.loans, under its tag, if inline
+	inline bool                      // it is not the task that has the worker
 	node   list.Node[loan]
 	free   followerList // waits with its task's context, for it to be the last again
 	asleep atomic.Int32 // its task sleeps in a nested wait; raised under takeMu
@@ -64,7 +65,9 @@ func (ls *loans) outlast(t *task) bool { return ls.tasks.Back().task != t }
 func (l *loan) endLocked() {
 	ls, p := l.loans, l.task.pool
 	ls.tasks.Remove(&l.node)
-	ls.slots.remove(l)
+	if ls.slots.remove(l); l.inline {
+		p.life.loans.Remove(&l.entry)
+	}
 	l.task.links.loan = nil
 	l.free.notifyAllLocked()
 	if last := ls.tasks.Back(); last != nil {
@@ -87,10 +90,10 @@ func (ls *loans) runInlineAndUnlock(t *task, before func()) {
 	p.withdrawLocked(t)
 	r := p.claimAsGuestLocked(t)
 	l := ls.addLocked(t)
-	l.tag, l.inline = uint16(rand.Uint32()), true
+	tag := l.registerLocked()
 	todo := p.release()
 	before()
-	markStack(l.tag, tagBits, func() { p.runAndFinish(t, r, todo) })
+	mark(tag, tagBits)(tag, tagBits-1, func() { p.runAndFinish(t, r, todo) })
 }
 
 // Who may lend.
@@ -100,31 +103,40 @@ func (ls *loans) runInlineAndUnlock(t *task, before func()) {
 // goroutine beside it, which must wait. The context cannot tell them apart, and
 // Go has no goroutine identity. But the task on a loan has the loan on its own
 // stack. So each loan has a random tag, and spells it in the frames under its
-// task. A caller compares the nearest tag on its stack with that of the last loan.
+// task. A caller finds its own loan by the nearest tag on its stack.
 //
 // The caller may also be a task that some other worker took, and that the last
 // loan waits for. So while that sleeps in a wait, any task may run another on its
 // own goroutine. It gets no slot that way, since the sleeper may wake.
 
-const tagBits = 16
+const tagBits = 20
 
-// markStack calls fn under one frame of markOne or markZero for each of the low bits of tag.
-func markStack(tag uint16, bits int, fn func()) {
-	switch {
-	case bits == 0:
-		fn()
-	case tag>>(bits-1)&1 == 1:
-		markOne(tag, bits-1, fn)
-	default:
-		markZero(tag, bits-1, fn)
+// registerLocked gives an inline loan a tag that no other in the pool has, unless nearly all are taken.
+func (l *loan) registerLocked() (tag uint32) {
+	loans := &l.task.pool.life.loans
+	for range 8 {
+		if tag = rand.N[uint32](1 << tagBits); loans.Get(table.KeyOf(tag)) == nil {
+			break
+		}
 	}
+	l.inline = true
+	loans.Add(&l.entry, table.KeyOf(tag), l)
+	return tag
 }
 
-//go:noinline
-func markOne(tag uint16, bits int, fn func()) { markStack(tag, bits, fn) }
+// mark returns the function whose frame stands for the highest of so many low bits of tag.
+func mark(tag uint32, bits int) func(tag uint32, bits int, fn func()) {
+	switch {
+	case bits == 0:
+		return func(_ uint32, _ int, fn func()) { fn() }
+	case tag>>(bits-1)&1 == 1:
+		return markOne
+	}
+	return markZero
+}
 
-//go:noinline
-func markZero(tag uint16, bits int, fn func()) { markStack(tag, bits, fn) }
+func markOne(tag uint32, bits int, fn func())  { mark(tag, bits)(tag, bits-1, fn) }
+func markZero(tag uint32, bits int, fn func()) { mark(tag, bits)(tag, bits-1, fn) }
 
 func funcName(fn any) string { return runtime.FuncForPC(reflect.ValueOf(fn).Pointer()).Name() }
 
@@ -133,10 +145,16 @@ type stackInfo struct {
 	known  bool
 	inTask bool // it is running a task
 	onLoan bool // that is on a loan
-	tag    uint16
+	tag    uint32
 }
 
-func (s stackInfo) runs(l *loan) bool { return s.onLoan && l.inline && s.tag == l.tag }
+// loanLocked returns the loan in p that the goroutine runs, or nil.
+func (s stackInfo) loanLocked(p *Pool) *loan {
+	if !s.onLoan {
+		return nil
+	}
+	return p.life.loans.Get(table.KeyOf(s.tag))
+}
 
 func readStack() stackInfo {
 	one, zero, work := funcName(markOne), funcName(markZero), funcName((*worker).work)
@@ -175,17 +193,20 @@ func (l *lead) borrowWorkerLocked(parent *task) bool {
 	if l.loans = ls; !ls.outlast(parent) {
 		return true
 	}
-	last, s := ls.tasks.Back(), l.wait.stackInfo()
-	switch {
-	case s.runs(last):
-		return true
-	case s.inTask && last.asleep.Load() > 0:
-		l.loans = new(loans)
-		return true
-	case s.inTask:
-		l.follow(&ls.idle, true)
+	s, lender := l.wait.stackInfo(), parent.links.loan
+	if own := s.loanLocked(l.pool); own != nil {
+		if lender, l.loans = own, own.loans; !own.loans.outlast(own.task) {
+			return true
+		}
 	}
-	l.follow(&parent.links.loan.free, true)
+	if s.inTask {
+		if l.loans.tasks.Back().asleep.Load() > 0 {
+			l.loans = new(loans)
+			return true
+		}
+		l.follow(&l.loans.idle, true)
+	}
+	l.follow(&lender.free, true)
 	return false
 }
 
@@ -199,34 +220,19 @@ func (w *nestedWait) fallAsleep(p *Pool) (wake func()) {
 	}
 	p.lockTake()
 	defer p.unlock()
-	if parent.Returned() || parent.Data.task.loans() == nil {
+	var own *loan
+	switch t := parent.Data.task; {
+	case parent.Returned():
+	case w.stack.known, t.loans() != nil && t.loans().outlast(t):
+		own = w.stackInfo().loanLocked(p)
+	case t.loans() != nil && t.links.loan.inline:
+		own = t.links.loan
+	}
+	if own == nil {
 		return wake
 	}
-	own := parent.Data.task.links.loan
-	ls := own.loans
-	if ls.outlast(own.task) {
-		own = ls.findLocked(w.stackInfo())
-	}
-	if own == nil || !own.inline {
-		return wake
-	}
-	if own.asleep.Add(1); own == ls.tasks.Back() {
-		ls.idle.notifyOneLocked()
+	if own.asleep.Add(1); !own.loans.outlast(own.task) {
+		own.loans.idle.notifyOneLocked()
 	}
 	return func() { own.asleep.Add(-1) }
-}
-
-// findLocked returns the loan that a goroutine runs, or nil. Only loans to
-// goroutines beside it can have come after that one, so it looks at the last few.
-func (ls *loans) findLocked(s stackInfo) *loan {
-	tries := 16
-	for l := range ls.tasks.Backward() {
-		if s.runs(l) {
-			return l
-		}
-		if tries--; tries == 0 {
-			break
-		}
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/executor/executor/internal/ctl"
 	"github.com/executor/executor/internal/order"
 	"github.com/executor/executor/internal/park"
+	"github.com/executor/executor/internal/table"
 	"github.com/executor/executor/internal/taskctx"
 )
 
@@ -18,12 +19,13 @@ type lifetime struct {
 	terminated chan struct{}           // immutable; closed at StateTerminated
 
 	paused     bool
-	resumed    followerList      // nested waits that wait for Resume
-	idlers     park.List         // callers of AwaitIdle
-	guests     order.Queue[task] // tasks that run on a caller or a lent worker, so that ShutdownNow finds them
-	holds      int               // callbacks outside any task, which termination waits for
-	unresolved int               // futures that outlive their tasks, which idleness and termination wait for
-	rejected   uint64            // submits that returned an error
+	resumed    followerList              // nested waits that wait for Resume
+	idlers     park.List                 // callers of AwaitIdle
+	guests     order.Queue[task]         // tasks that run on a caller or a lent worker, so that ShutdownNow finds them
+	loans      table.Table[uint32, loan] // those on a lent worker, by tag; see inline.go
+	holds      int                       // callbacks outside any task, which termination waits for
+	unresolved int                       // futures that outlive their tasks, which idleness and termination wait for
+	rejected   uint64                    // submits that returned an error
 }
 
 func (l *lifetime) init(p *Pool) {

@@ -92,14 +92,3 @@ func (l *List[T]) All() iter.Seq[*T] {
 		}
 	}
 }
-
-// Backward yields the values from back to front. The loop must not change the list.
-func (l *List[T]) Backward() iter.Seq[*T] {
-	return func(yield func(*T) bool) {
-		if l.head == nil {
-			return
-		}
-		for n := l.head.prev; yield(n.value) && n != l.head; n = n.prev {
-		}
-	}
-}

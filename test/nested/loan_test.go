@@ -54,7 +54,7 @@ func TestATaskOnALoanLendsInTurnThoughItWaitsWithAnOuterContext(t *testing.T) {
 					// An inner task that another worker takes is on no loan. The pool cannot tell
 					// which slot it holds, so in a full bulkhead it may find none to lend.
 					levels := depth
-					if _, slots := e.(*executor.Limited); slots {
+					if _, noSlots := e.(Owner); !noSlots {
 						levels = 1
 					}
 					var ran atomic.Int32
