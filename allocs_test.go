@@ -95,3 +95,40 @@ func submitAndGet(ctx context.Context, t *testing.T, p *executor.Pool) {
 		t.Error(err)
 	}
 }
+
+func TestWithAFreeWorkerAContextOfItsOwnCostsATaskNothingMore(t *testing.T) {
+	timing := executor.WithHooks(executor.Hooks{AfterExecute: func(context.Context, executor.Task, executor.Outcome) {}})
+	for name, c := range map[string]struct {
+		option executor.Option
+		submit func(context.Context, *executor.Pool) error
+		want   float64
+	}{
+		"ExecuteContext": {executor.WithName("plain"), func(ctx context.Context, p *executor.Pool) error {
+			return p.ExecuteContext(ctx, Noop)
+		}, 1},
+		"ExecuteContext with a hook": {timing, func(ctx context.Context, p *executor.Pool) error {
+			return p.ExecuteContext(ctx, Noop)
+		}, 1},
+		"Submit with a hook": {timing, func(ctx context.Context, p *executor.Pool) error {
+			return Refusal(p.Submit(ctx, Noop))
+		}, 2},
+	} {
+		InBubble(t, name, func(t *testing.T) {
+			p := FixedPool(t, 2, c.option)
+			withContext := func(use func(context.Context)) float64 {
+				return allocsPerCall(t, func() {
+					ctx, cancel := context.WithCancel(context.Background())
+					defer cancel()
+					use(ctx)
+					synctest.Wait()
+				})
+			}
+			ofContext := withContext(func(context.Context) {})
+			assert.InDelta(t, c.want, withContext(func(ctx context.Context) {
+				if err := c.submit(ctx, p); err != nil {
+					t.Error(err)
+				}
+			})-ofContext, allocNoise)
+		})
+	}
+}

@@ -134,6 +134,8 @@ func (k *Keyed[K]) base() *Pool {
 	return k.pool
 }
 
+func (k *Keyed[K]) hasRoute() bool { return true }
+
 // settingsLocked returns the limits and the rate of a key.
 func (k *Keyed[K]) settingsLocked(key table.Key[K]) (Limits, Rate) {
 	limits, rate := k.limits, k.rate
@@ -317,7 +319,8 @@ func (r keyRoute[K]) serialLocked() bool {
 	return limits.Running == 1 || r.keyed.outer != nil && r.keyed.outer.serialLocked()
 }
 
-func (e keyExecutor[K]) base() *Pool { return e.keyed.base() }
+func (e keyExecutor[K]) base() *Pool    { return e.keyed.base() }
+func (e keyExecutor[K]) hasRoute() bool { return true }
 
 func (e keyExecutor[K]) route() (route, error) {
 	key, err := hashKey(e.key)
@@ -353,7 +356,11 @@ func (e keyExecutor[K]) Execute(fn func()) error    { return e.execute(fn, false
 func (e keyExecutor[K]) TryExecute(fn func()) error { return e.execute(fn, true) }
 
 func (e keyExecutor[K]) ExecuteContext(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
-	return executeContext(ctx, e, fn, opts)
+	t := newPlainTask(fn, true)
+	if err := t.prepare(ctx, e.keyed, opts, nil); err != nil { // e itself would be copied to the heap
+		return err
+	}
+	return e.submit(request{job: job{Ref: t}, ctx: ctx})
 }
 
 func (e keyExecutor[K]) Submit(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) (*Future[struct{}], error) {

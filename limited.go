@@ -52,5 +52,6 @@ func (l *Limited) Submit(ctx context.Context, fn func(context.Context) error, op
 }
 
 func (l *Limited) base() *Pool            { return l.key().base() }
+func (l *Limited) hasRoute() bool         { return true }
 func (l *Limited) route() (route, error)  { return l.key().route() }
 func (l *Limited) submit(r request) error { return l.key().submit(r) }

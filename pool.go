@@ -26,12 +26,19 @@ type Executor interface {
 	// Submit runs fn under ctx, and returns its future.
 	Submit(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) (*Future[struct{}], error)
 
-	// base returns the pool whose workers run the tasks, or nil if the executor is a nil or zero value.
-	base() *Pool
+	target
 	// route returns the gates that the executor's tasks pass, or nil if there are none.
 	route() (route, error)
 	// submit admits a prepared task.
 	submit(r request) error
+}
+
+// target is what the check of a task's arguments needs to know of an executor.
+type target interface {
+	// base returns the pool whose workers run the tasks, or nil if the executor is a nil or zero value.
+	base() *Pool
+	// hasRoute reports whether it is a key or a bulkhead.
+	hasRoute() bool
 }
 
 // cacheGap keeps fields apart on processors that fetch cache lines in pairs.
@@ -148,6 +155,7 @@ func (p *Pool) base() *Pool {
 	return p
 }
 
+func (p *Pool) hasRoute() bool        { return false }
 func (p *Pool) route() (route, error) { return nil, nil }
 
 // Execute runs fn on the pool. If there is no room, the pool's policy applies.

@@ -149,7 +149,7 @@ var (
 	errNilExecutor = invalid("the executor is nil or a zero value; make one with a constructor such as New")
 )
 
-func baseOf(e Executor) *Pool {
+func baseOf(e target) *Pool {
 	if e == nil {
 		return nil
 	}
@@ -178,7 +178,7 @@ func execute(e Executor, fn func(), try bool) error {
 }
 
 func executeContext(ctx context.Context, e Executor, fn func(context.Context) error, opts []TaskOption) error {
-	return submitTask(ctx, e, newPlainTask(fn), opts)
+	return submitTask(ctx, e, newPlainTask(fn, len(opts) > 0), opts)
 }
 
 func submitFunc(ctx context.Context, e Executor, fn func(context.Context) error, opts []TaskOption) (*Future[struct{}], error) {

@@ -52,6 +52,7 @@ func (s *ScheduledPool) base() *Pool {
 	return s.pool
 }
 
+func (s *ScheduledPool) hasRoute() bool         { return false }
 func (s *ScheduledPool) route() (route, error)  { return nil, nil }
 func (s *ScheduledPool) submit(r request) error { return s.pool.submit(r) }
 
@@ -67,7 +68,7 @@ func (s *ScheduledPool) after(ctx context.Context, delay time.Duration, t *task,
 // ExecuteAfter runs fn once, after delay. There is no future, so a failure or a
 // drop goes to [OnDone], or else to the error handler.
 func (s *ScheduledPool) ExecuteAfter(ctx context.Context, delay time.Duration, fn func(context.Context) error, opts ...TaskOption) error {
-	return s.after(ctx, delay, newPlainTask(fn), opts)
+	return s.after(ctx, delay, newPlainTask(fn, len(opts) > 0), opts)
 }
 
 // Schedule runs fn once on s, after delay, and returns its future. If ctx ends first, the task is dropped.

@@ -107,12 +107,25 @@ func (bareFunc) finishLocked(t *task, _ result)    { t.forgetOwner() }
 func (errorFunc) finishLocked(t *task, _ result)   { t.forgetOwner() }
 
 // newPlainTask returns a task that nobody waits for. If fn is nil, so is its owner.
-func newPlainTask(fn func(context.Context) error) *task {
-	t := new(task)
+func newPlainTask(fn func(context.Context) error, withExtras bool) (t *task) {
+	if withExtras {
+		t = newTaskWithExtras()
+	} else {
+		t = new(task)
+	}
 	if fn != nil {
 		t.owner = errorFunc(fn)
 	}
 	return t
+}
+
+func newTaskWithExtras() *task {
+	both := new(struct {
+		task
+		extras
+	})
+	both.x = &both.extras
+	return &both.task
 }
 
 func (t *task) forgetOwner() {
@@ -185,12 +198,8 @@ func (p *Pool) recordLocked(e entry) *task {
 	}
 	t := p.spares.records.Get()
 	if t == nil {
-		both := new(struct {
-			task
-			extras
-		})
-		t = &both.task
-		t.pool, t.x, t.first.Parent, both.reusable = p, &both.extras, context.Background(), true
+		t = newTaskWithExtras()
+		t.pool, t.first.Parent, t.x.reusable = p, context.Background(), true
 	}
 	if e.Call != nil {
 		t.owner, t.first.Parent, t.x.priority, t.x.hasContext = errorFunc(e.Call), e.Context, e.Priority, true
@@ -220,7 +229,7 @@ func (p *Pool) newHookedRecord(fn func()) *task {
 
 // prepare checks a submit's arguments and completes the record, whose owner is
 // set. s is nil unless the task is the first of several.
-func (t *task) prepare(ctx context.Context, e Executor, opts []TaskOption, s *series) error {
+func (t *task) prepare(ctx context.Context, e target, opts []TaskOption, s *series) error {
 	p := baseOf(e)
 	switch {
 	case p == nil:

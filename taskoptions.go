@@ -41,7 +41,7 @@ type taskOptions struct {
 var scratchOptions = sync.Pool{New: func() any { return new(taskOptions) }}
 
 // apply sets and checks the options of a task for e.
-func (o *taskOptions) apply(opts []TaskOption, e Executor, kind scheduleKind) error {
+func (o *taskOptions) apply(opts []TaskOption, e target, kind scheduleKind) error {
 	for i, opt := range opts {
 		if opt == nil {
 			return invalid("task option %d is nil; leave it out", i)
@@ -62,7 +62,7 @@ func (o *taskOptions) apply(opts []TaskOption, e Executor, kind scheduleKind) er
 		return invalid("Retry does not apply to a series, which runs again anyway; leave it out")
 	case o.coalesce && o.hasDeps:
 		return invalid("Coalesce does not go with DependsOn; leave one out")
-	case o.coalesce && !hasRoute(e):
+	case o.coalesce && !e.hasRoute():
 		return invalid("Coalesce applies to a key or a bulkhead only; leave it out, or submit through NewKeyed or NewLimited")
 	case o.hasOnFull:
 		return pool.checkPolicy(o.onFull)
@@ -83,13 +83,8 @@ func (p *Pool) onlyPriority(opts []TaskOption) (priority int, ok bool) {
 	return priority, ok
 }
 
-func hasRoute(e Executor) bool {
-	r, err := e.route()
-	return r != nil || err != nil
-}
-
 // applyOptions is the part of prepare for a task with options.
-func (t *task) applyOptions(e Executor, opts []TaskOption, s *series) error {
+func (t *task) applyOptions(e target, opts []TaskOption, s *series) error {
 	o := scratchOptions.Get().(*taskOptions)
 	defer func() {
 		*o = taskOptions{}
