@@ -184,9 +184,9 @@ func (b *batch) offer(caller context.Context, m *member, opts []TaskOption, try 
 	if err := t.prepare(b.ctx, b.executor, opts, nil); err != nil {
 		return err
 	}
-	r := request{job: job{Ref: t}, ctx: caller, scope: &b.submitScope, try: try}
+	submit := func() request { return request{job: job{Ref: t}, ctx: caller, scope: &b.submitScope, try: try} }
 	if m.seated = b.takeSeat(); !m.seated {
-		if err := b.awaitSeat(m, &r); err != nil {
+		if err := b.awaitSeat(m, new(submit())); err != nil {
 			return err
 		}
 	}
@@ -196,7 +196,7 @@ func (b *batch) offer(caller context.Context, m *member, opts []TaskOption, try 
 	if caller.Err() == nil && b.ctx.Err() == nil && offerRecordFast(b.executor, t) {
 		return nil
 	}
-	return b.executor.submit(r)
+	return b.executor.submit(submit())
 }
 
 // awaitSeat returns once m has a seat, or with the refusal. A nested submit does not wait, and may be left without one.

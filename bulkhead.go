@@ -15,28 +15,32 @@ import (
 // from before it is queued until it has finished. A submitter that waits for room
 // holds none, or a nested wait behind it in the line could wait for ever.
 // All of it is guarded by takeMu.
+//
+// With many keys, most bulkheads see one task and are forgotten, and their cost
+// is in cache misses. So until one is contended, only the fields up to the start of bucket are touched.
 type bulkhead struct {
-	refs    int // its tickets
-	running int // slots taken
-	limits  Limits
-	set     *bulkheadSet                // immutable
-	home    interface{ forgetLocked() } // immutable: told when it has no ticket and a full bucket
+	set       *bulkheadSet                // immutable
+	home      interface{ forgetLocked() } // immutable: told when it has no ticket and a full bucket
+	limits    Limits
+	ready     list.List[ticket] // the slot holders that are not running, oldest first
+	running   int               // slots taken
+	refs      int32             // its tickets
+	contended bool              // some field after bucket may be in use
+	unsettled bool
+	visiting  bool // a nested wait is looking for a task to run here
 
-	ready list.List[ticket] // the slot holders that are not running, oldest first
-	line  order.Queue[ticket]
-	room  *waitingRoom // nil until a submitter needs it
+	coalescingIsLatest bool // no task has come after coalescing's
+
+	bucket bucket.Bucket
+	alarm  *alarm // for the next token, or for being forgotten; nil until needed
+	line   order.Queue[ticket]
+	room   *waitingRoom // nil until a submitter needs it
 
 	// Nested waits that wait for a slot to pass on. Those whose tasks hold a slot of
 	// this bulkhead or of an outer one can do what the others cannot, so all of them are told.
 	lenders, slotLenders followerList
 
-	coalescing         *ticket // of the latest task with Coalesce, if that is unfinished
-	coalescingIsLatest bool    // no task has come after it
-	unsettled          bool
-	visiting           bool // a nested wait is looking for a task to run here
-
-	bucket bucket.Bucket
-	alarm  *alarm // for the next token, or for being forgotten; nil until needed
+	coalescing *ticket // of the latest task with Coalesce, if that is unfinished
 }
 
 // bulkheadSet is what the bulkheads of a Keyed share.
@@ -53,7 +57,7 @@ type ticket struct {
 	sharers  *int    // if its slot is lent or borrowed: how many tasks hold it
 	inReady  list.Node[ticket]
 
-	index     int32 // among the task's gates
+	index     int16 // among the task's gates
 	own       bool  // the task was submitted to this bulkhead, and not to one inside it
 	hasSlot   bool
 	hasToken  bool // it has passed, and has not started
@@ -70,7 +74,7 @@ func (b *bulkhead) addTicketLocked(t *task) *ticket {
 		tk = new(ticket)
 	}
 	t.addGate(tk)
-	tk.task, tk.bulkhead, tk.index = t, b, int32(len(t.x.gates)-1)
+	tk.task, tk.bulkhead, tk.index = t, b, int16(len(t.x.gates)-1)
 	b.refs++
 	return tk
 }
@@ -130,7 +134,10 @@ func (tk *ticket) rank() int {
 
 func (tk *ticket) checkLocked(firstIn *waitingRoom) verdict {
 	b := tk.bulkhead
-	if tk.replaceable() != nil {
+	if !b.contended && tk.slotAvailable() {
+		return verdict{}
+	}
+	if b.contended = true; tk.replaceable() != nil {
 		return verdict{needsNoRoom: true}
 	}
 	holds := b.line.Len() > 0 || !tk.mayPass() || !b.room.empty() && firstIn != b.room && b.bucket.Limited()
@@ -147,7 +154,7 @@ func (tk *ticket) enterLocked() bool {
 	if !tk.returning && tk.coalesceLocked() {
 		return false
 	}
-	if (tk.returning || b.line.Len() == 0) && tk.mayPass() {
+	if (tk.returning || !b.contended || b.line.Len() == 0) && tk.mayPass() {
 		tk.acquireLocked()
 		return true
 	}
@@ -165,7 +172,7 @@ func (tk *ticket) joinLineLocked() {
 	} else {
 		b.line.Push(&tk.inLine, tk, tk.rank(), counted)
 	}
-	tk.fromLine = true
+	tk.fromLine, b.contended = true, true
 	b.set.totals.Waiting++
 	b.changedLocked()
 }
@@ -208,7 +215,7 @@ func (tk *ticket) endWaitLocked(starts bool) {
 	if wasReady && !starts {
 		b.notifyLocked()
 	}
-	if tk.hasToken, tk.fromLine = false, false; b.bucket.Limited() || !b.room.empty() {
+	if tk.hasToken, tk.fromLine = false, false; b.contended && (b.bucket.Limited() || !b.room.empty()) {
 		b.changedLocked()
 	}
 }
@@ -255,7 +262,7 @@ func (tk *ticket) demoteLocked() {
 // returnToLineLocked puts a task that has been withdrawn, and holds nothing from here outwards, at the head of the line.
 func (tk *ticket) returnToLineLocked() {
 	t := tk.task
-	t.x.passed, tk.returning = tk.index, true
+	t.x.passed, tk.returning = int32(tk.index), true
 	tk.joinLineLocked()
 	t.pool.held.holdLocked(t, false)
 }
@@ -272,8 +279,10 @@ func (tk *ticket) movedLocked() {
 }
 
 func (b *bulkhead) notifyLocked() {
-	b.lenders.notifyOneLocked()
-	b.slotLenders.notifyAllLocked()
+	if b.contended {
+		b.lenders.notifyOneLocked()
+		b.slotLenders.notifyAllLocked()
+	}
 }
 
 // suspendLocked keeps the slot only where that keeps the order.
@@ -289,12 +298,12 @@ func (tk *ticket) suspendLocked() bool {
 
 func (tk *ticket) leaveLocked() {
 	b := tk.bulkhead
-	if b.coalescing == tk {
+	if b.contended && b.coalescing == tk {
 		b.coalescing = nil
 	}
 	b.refs--
 	tk.releaseLocked()
-	*tk = ticket{}
+	tk.task, tk.bulkhead, tk.outer, tk.own, tk.returning, tk.fromLine = nil, nil, nil, false, false, false
 	b.set.pool.spares.tickets.Put(tk)
 }
 
@@ -316,7 +325,7 @@ func (tk *ticket) evictLocked() *task {
 func (b *bulkhead) changedLocked() {
 	switch {
 	case b.unsettled:
-	case b.line.Len() > 0 || !b.room.empty() || b.bucket.Limited() || b.alarm != nil:
+	case b.contended && (b.line.Len() > 0 || !b.room.empty() || b.bucket.Limited() || b.alarm != nil):
 		b.unsettled = true
 		b.set.pool.settleLater(b)
 	case b.refs == 0:
@@ -392,10 +401,11 @@ func (b *bulkhead) advanceLocked() {
 // configureLocked sets the limits and the rate.
 func (b *bulkhead) configureLocked(l Limits, r Rate) {
 	wasSerial := b.serial()
-	if b.limits = l; b.serial() != wasSerial && b.line.Len() > 0 && b.set.pool.queue.traits.priorities {
+	if b.limits = l; b.contended && b.serial() != wasSerial && b.line.Len() > 0 && b.set.pool.queue.traits.priorities {
 		b.line.Reprioritize((*ticket).rank)
 	}
 	if r.PerSecond > 0 || b.bucket.Limited() {
+		b.contended = true
 		b.bucket.SetRate(r.PerSecond, r.Burst, b.set.pool.now())
 	}
 }

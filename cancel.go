@@ -118,8 +118,9 @@ func (cw *contextWatcher) reconcileLocked() {
 	q := &p.queue
 	saturated := cw.saturatedLocked()
 	if saturated {
-		q.takeUnwatchedLocked(cw.deferLocked)
-		q.maxUnwatched = 0
+		if q.maxUnwatched = 0; q.unwatched > 0 {
+			q.takeUnwatchedLocked(cw.deferLocked)
+		}
 	} else {
 		q.maxUnwatched = maxBacklog - cw.deferred.len
 	}

@@ -18,8 +18,8 @@ func (tk *ticket) coalesces() bool { return tk.own && tk.task.x.coalesce }
 // replaceable returns the ticket whose place a new task would take, or nil.
 func (tk *ticket) replaceable() *ticket {
 	b := tk.bulkhead
-	if old := b.coalescing; old != nil && b.coalescingIsLatest && tk.coalesces() && old.task.stage() == stageWaiting {
-		return old
+	if b.coalescingIsLatest && tk.coalesces() && b.coalescing != nil && b.coalescing.task.stage() == stageWaiting {
+		return b.coalescing
 	}
 	return nil
 }
@@ -39,7 +39,7 @@ func superseded(t *task) bool {
 func (tk *ticket) coalesceLocked() (placed bool) {
 	b, old := tk.bulkhead, tk.replaceable()
 	if b.coalescingIsLatest = tk.coalesces(); b.coalescingIsLatest {
-		b.coalescing = tk
+		b.coalescing, b.contended = tk, true
 	}
 	if old == nil {
 		return false
@@ -61,7 +61,7 @@ func (tk *ticket) coalesceLocked() (placed bool) {
 	case to != nil:
 		to.bulkhead.line.Replace(&from.inLine, &to.inLine, to, to.rank())
 		p.held.unholdLocked(oldTask)
-		t.x.passed = to.index
+		t.x.passed = int32(to.index)
 		p.held.holdLocked(t, false)
 	default: // between attempts
 		p.withdrawLocked(oldTask)

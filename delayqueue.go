@@ -32,7 +32,7 @@ const (
 //
 // Most far timers are timeouts that get cancelled, so the heap defers ordering them.
 //
-// Its fields are guarded by both locks.
+// Its fields are guarded by takeMu.
 type delayQueue struct {
 	pool   *Pool            // immutable
 	wall   func() time.Time // immutable: the wall clock

@@ -379,14 +379,14 @@ func (f *future) sleep(p *Pool, done <-chan struct{}) {
 	}
 }
 
-// lockTask returns f's task with both locks of its pool held, or nil if f has resolved.
+// lockTask returns f's task with its pool's takeMu held, or nil if f has resolved.
 func (f *future) lockTask() *task {
 	t := f.task.Load()
 	if t == nil {
 		return nil
 	}
 	p := t.pool
-	p.lock()
+	p.lockTake()
 	if t = f.task.Load(); t == nil {
 		p.unlock()
 	}
@@ -412,9 +412,11 @@ func (f *future) cancel() (keptFromStarting bool) {
 		return !t.hasRun()
 	}
 	// There is nobody to call back, so there is no need to unlock before finishing.
-	p.withdrawLocked(t)
-	p.endWaitLocked(t, false)
-	t.markDropped()
+	if p.queue.removalMattersLocked() {
+		p.lockPut()
+	}
+	p.queue.removeLocked(t)
+	p.watcher.forgetLocked(t)
 	p.finishLocked(t, dropResult(errCanceled))
 	return true
 }

@@ -194,7 +194,7 @@ func (p *Pool) offerToGatesLocked(r *request) (lack shortage, decided bool) {
 	// A submitter that has waited for a place in a line has had its turn, so it needs no room in the queue.
 	p.acceptLocked(r)
 	if p.passGatesLocked(t) {
-		p.queue.pushLocked(r.entry(), false)
+		p.queue.pushLocked(r.job, false)
 	}
 	p.beginWaitLocked(r)
 	return shortage{}, true
@@ -240,7 +240,7 @@ func (h *heldTasks) unholdLocked(t *task) {
 func (h *heldTasks) releaseLocked(t *task) {
 	h.unholdLocked(t)
 	if t.x.passed++; h.pool.passGatesLocked(t) {
-		h.pool.queue.pushLocked(entry{Ref: t}, false)
+		h.pool.queue.pushLocked(job{Ref: t}, false)
 	}
 }
 
@@ -291,7 +291,7 @@ func (p *Pool) suspendLocked(t *task) {
 		}
 	}
 	if p.passGatesLocked(t) {
-		p.queue.pushLocked(entry{Ref: t}, false)
+		p.queue.pushLocked(job{Ref: t}, false)
 		p.watcher.deferLocked(t)
 	}
 }

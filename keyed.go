@@ -103,6 +103,7 @@ func (b *keyBulkhead[K]) boxedKey() any { return b.entry.Key() }
 func (b *keyBulkhead[K]) forgetLocked() {
 	b.keyed.inUse.Remove(&b.entry)
 	b.bucket.Reset()
+	b.contended, b.coalescingIsLatest = false, false
 	b.keyed.spare.Put(b)
 }
 

@@ -112,7 +112,7 @@ func (tk *ticket) borrowLocked(lender *ticket, l *lead) bool {
 			if at := b.bucket.NextToken(); at != bucket.Never {
 				l.lookAgainAt(at)
 			}
-			l.follow(&b.slotLenders, false)
+			l.follow(&b.slotLenders, false) // it has a rate, so it is contended
 			return false
 		}
 	}

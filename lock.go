@@ -100,9 +100,16 @@ func (p *Pool) release() *chores {
 func (p *Pool) reconcileLocked() {
 	p.settleLocked()
 	queued := p.queue.lenLocked()
-	p.workers.reconcileLocked(queued)
-	p.watcher.reconcileLocked()
-	p.queue.renewFastPathsLocked(queued)
+	if queued > 0 || !p.workers.keptForPending.Empty() {
+		p.workers.reconcileLocked(queued)
+	}
+	q := &p.queue
+	if !q.traits.delays || p.watcher.grew || !p.watcher.saturated { // timers are always watched
+		p.watcher.reconcileLocked()
+	}
+	if q.source == nil || q.traits.inbox {
+		q.renewFastPathsLocked(queued)
+	}
 	if queued == 0 && (p.ctl.Load().State() != ctl.Running || !p.life.idlers.Empty()) {
 		p.life.windDownLocked()
 	}

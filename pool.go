@@ -199,11 +199,13 @@ func (p *Pool) Submit(ctx context.Context, fn func(context.Context) error, opts 
 	return submitFunc(ctx, p, fn, opts)
 }
 
-// submit is the slow way in. The fast one, which is step 2 alone, is workQueue.offerFast.
-func (p *Pool) submit(r request) error {
+func (p *Pool) submit(r request) error { return p.admit(&r) }
+
+// admit is the slow way in. The fast one, which is step 2 alone, is workQueue.offerFast.
+func (p *Pool) admit(r *request) error {
 	r.inspect(p)
 	p.lock()
-	return p.admitAndUnlock(&r)
+	return p.admitAndUnlock(r)
 }
 
 // admitAndUnlock decides a submit. Whenever it lets go of the locks, to run user
@@ -259,7 +261,7 @@ func (p *Pool) offerLocked(r *request) shortage {
 	if w != nil && !p.life.paused && !q.traits.delays {
 		w.claimFirstLocked(r.entry())
 	} else {
-		q.pushLocked(r.entry(), true) // unlocking starts a worker if there is none
+		q.pushLocked(r.job, true) // unlocking starts a worker if there is none
 		p.beginWaitLocked(r)
 	}
 	if w != nil {

@@ -172,9 +172,6 @@ func (q *workQueue) emptyInboxLocked() {
 
 // takeUnwatchedLocked calls visit for the records that took the fast path and may need watching.
 func (q *workQueue) takeUnwatchedLocked(visit func(*task)) {
-	if q.unwatched == 0 {
-		return
-	}
 	q.unwatched = 0
 	for _, slot := range q.fifo.From(q.unwatchedAt) {
 		if probe.Step(); slot.Call != nil && taskctx.MayEnd(slot.Context) {
@@ -188,22 +185,23 @@ func (q *workQueue) takeUnwatchedLocked(visit func(*task)) {
 }
 
 // renewFastPathsLocked sets what submitters and workers go by while they hold one lock.
+// A source without an inbox has no fast paths.
 func (q *workQueue) renewFastPathsLocked(queued int) {
 	p := q.pool
 	workers, paused := p.ctl.Load().Workers(), p.life.paused
-	fast := (q.source == nil || q.traits.inbox) && !paused && workers <= p.max &&
+	fast := !paused && workers <= p.max &&
 		(p.blocked.len == 0 || q.room.empty() && p.held.totalRoom.empty())
 	q.fastTake, q.fastBare = fast, fast && q.source == nil && p.workers.observer == nil
 
 	switch {
-	case paused, q.source != nil && !q.traits.inbox: // while paused, the fast path would wake workers in vain
+	case paused: // while paused, the fast path would wake workers in vain
 		q.permits = 0
 	case p.growFirst && workers < p.max:
 		q.permits = p.workers.freeLocked() - queued
 	case q.traits.inbox:
-		q.permits = min(q.roomLocked(), maxInbox)
+		q.permits = min(q.roomBesideLocked(queued), maxInbox)
 	default:
-		q.permits = q.roomLocked()
+		q.permits = q.roomBesideLocked(queued)
 	}
 	q.unwatched = min(q.unwatched, queued)
 }
@@ -216,8 +214,10 @@ func (q *workQueue) lenLocked() int {
 }
 
 // backlogLocked returns the number of queued tasks that take room, less the free workers that are left for them.
-func (q *workQueue) backlogLocked() int {
-	counted := q.lenLocked() - q.uncounted
+func (q *workQueue) backlogLocked() int { return q.backlogOfLocked(q.lenLocked()) }
+
+func (q *workQueue) backlogOfLocked(queued int) int {
+	counted := queued - q.uncounted
 	if q.traits.delays {
 		return counted // a free worker makes no room for a task that is not due
 	}
@@ -225,10 +225,12 @@ func (q *workQueue) backlogLocked() int {
 }
 
 // roomLocked returns how many more tasks the queue takes.
-func (q *workQueue) roomLocked() int {
+func (q *workQueue) roomLocked() int { return q.roomBesideLocked(q.lenLocked()) }
+
+func (q *workQueue) roomBesideLocked(queued int) int {
 	p := q.pool
 	room := Unbounded
-	if backlog := q.backlogLocked(); backlog >= 0 || p.capacity-backlog > 0 { // else it overflows
+	if backlog := q.backlogOfLocked(queued); backlog >= 0 || p.capacity-backlog > 0 { // else it overflows
 		room = p.capacity - backlog
 	}
 	if p.maxQueued != Unbounded {
@@ -252,16 +254,18 @@ func (q *workQueue) delayLocked(t *task) time.Duration {
 }
 
 // pushLocked adds an accepted task. Only a counted task takes room.
-func (q *workQueue) pushLocked(e entry, counted bool) {
-	t := e.Ref
+func (q *workQueue) pushLocked(j job, counted bool) {
+	t := j.Ref
 	if !counted {
 		t.linksLocked().uncounted = true
 		q.uncounted++
 	}
 	if q.source != nil {
 		q.source.push(t, counted)
-	} else if slot := q.fifo.Push(e); t != nil {
-		t.slot = slot
+	} else if slot := q.fifo.Extend(); t != nil {
+		slot.Ref, t.slot = t, slot
+	} else {
+		slot.Func = j.Func
 	}
 	t.movedLocked()
 }
@@ -318,6 +322,12 @@ func (q *workQueue) removeLocked(t *task) {
 		q.fifo.Remove(t.slot)
 	}
 	q.leftLocked(t)
+}
+
+// removalMattersLocked reports whether removeLocked needs putMu, and with it a
+// reconciling. That it does not is the rule for a timer among others. It needs takeMu alone.
+func (q *workQueue) removalMattersLocked() bool {
+	return !q.traits.delays || q.source.len() == 1 || q.pool.blocked.len > 0
 }
 
 // replaceLocked puts t in the place of old, which is queued.

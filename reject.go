@@ -175,7 +175,7 @@ func (p *Pool) displaceLocked(r *request, lack shortage) bool {
 func (p *Pool) acceptInPlaceOfLocked(r *request, victim *task, reason *notRunError) {
 	p.acceptLocked(r)
 	if p.passGatesLocked(r.Ref) {
-		p.queue.pushLocked(r.entry(), true)
+		p.queue.pushLocked(r.job, true)
 	}
 	p.beginWaitLocked(r)
 	p.abandonLocked(victim, reason)

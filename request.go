@@ -59,7 +59,7 @@ func isInvalid(err error) bool { return errors.Is(err, ErrInvalid) }
 
 // inspect asks the contexts what admission is likely to need.
 func (r *request) inspect(p *Pool) {
-	if r.ctx == nil {
+	if r.ctx == nil || r.ctx == context.Background() && r.scope == nil {
 		return
 	}
 	if r.ctxErr = r.ctx.Err(); r.ctxErr == nil && r.scope != nil {

@@ -333,7 +333,7 @@ func (p *Pool) finishLocked(t *task, r result) {
 		if d := t.detached(); d != nil {
 			d.Release()
 		}
-		if x.onDone != nil {
+		if !x.reusable {
 			x.onDone = nil
 		}
 	}

@@ -54,7 +54,7 @@ func (s *ScheduledPool) base() *Pool {
 
 func (s *ScheduledPool) hasRoute() bool         { return false }
 func (s *ScheduledPool) route() (route, error)  { return nil, nil }
-func (s *ScheduledPool) submit(r request) error { return s.pool.submit(r) }
+func (s *ScheduledPool) submit(r request) error { return s.pool.admit(&r) }
 
 // after submits t, whose owner is set, to run once.
 func (s *ScheduledPool) after(ctx context.Context, delay time.Duration, t *task, opts []TaskOption) error {
@@ -62,7 +62,7 @@ func (s *ScheduledPool) after(ctx context.Context, delay time.Duration, t *task,
 		return err
 	}
 	t.since = addTime(t.since, max(delay, 0))
-	return s.pool.submit(request{job: job{Ref: t}, ctx: ctx})
+	return s.pool.admit(&request{job: job{Ref: t}, ctx: ctx})
 }
 
 // ExecuteAfter runs fn once, after delay. There is no future, so a failure or a

@@ -51,7 +51,7 @@ func (f *ScheduledFuture[T]) Reset(d time.Duration) (moved bool) {
 func (f *future) whileWaiting(fn func(*task)) {
 	if t := f.lockTask(); t != nil {
 		defer t.pool.unlock()
-		if t.stage() == stageWaiting {
+		if t.pool.lockPut(); t.stage() == stageWaiting {
 			fn(t)
 		}
 	}

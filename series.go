@@ -229,7 +229,7 @@ func (run *seriesRun) finishLocked(t *task, _ result) {
 		s.timeRunLocked()
 		r := request{job: job{Ref: next}, signal: s.signal, signalKnown: true}
 		p.acceptLocked(&r)
-		p.queue.pushLocked(r.entry(), true)
+		p.queue.pushLocked(r.job, true)
 		p.beginWaitLocked(&r)
 		return
 	}

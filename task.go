@@ -18,7 +18,7 @@ import (
 // dropped. Fields that say nothing else belong to that goroutine.
 type task struct {
 	state atomic.Uint32 // a stage, and the flags below
-	index int32         // guarded by both locks: its place in the delay heap
+	index int32         // guarded by takeMu: its place in the delay heap
 	slot  *entry        // guarded by both locks: its place in the FIFO
 	links *links        // guarded by takeMu; nil for the commonest tasks
 	x     *extras       // set by the submitter; nil for the commonest tasks
@@ -42,6 +42,8 @@ type runContext = taskctx.Context[*place]
 //	     |  +------------|---------------+               |   (it is to run again)
 //	     v               v                               |
 //	   stageDropped -------------------------------------+
+//
+// Cancel takes a task that has no callbacks from stageWaiting straight to stageFinished.
 //
 // A waiting task is in the queue or held by a gate. A claimed one has a goroutine,
 // which has yet to check its context. The moves out of stageClaimed are made by
@@ -69,7 +71,7 @@ func (t *task) markRunning() { t.move(1<<stageClaimed, stageRunning, flagHasRun)
 func (t *task) markWaiting() { t.move(1<<stageRunning, stageWaiting, 0) }
 func (t *task) markDropped() { t.move(1<<stageWaiting|1<<stageClaimed, stageDropped, 0) }
 func (t *task) markFinished() {
-	t.move(1<<stageRunning|1<<stageDropped, stageFinished, 0)
+	t.move(1<<stageWaiting|1<<stageRunning|1<<stageDropped, stageFinished, 0)
 }
 
 // move changes the stage, which must be one of the set from, and adds flags.
@@ -123,6 +125,7 @@ func newTaskWithExtras() *task {
 	both := new(struct {
 		task
 		extras
+		_ [32]byte // into a size class that starts on a cache line
 	})
 	both.x = &both.extras
 	return &both.task

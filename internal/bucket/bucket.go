@@ -13,15 +13,19 @@ const Never = time.Duration(math.MaxInt64)
 // Bucket is one bucket. Its zero value has no limit. Times are readings of one
 // monotonic clock, and are ignored while there is no limit.
 type Bucket struct {
+	reserved int
 	interval time.Duration // between tokens; 0 for no limit
 	since    time.Duration // the spent tokens come back one by one, an interval after this
 	burst    int
 	spent    int
-	reserved int
 }
 
 // Reset makes b the zero value.
-func (b *Bucket) Reset() { *b = Bucket{} }
+func (b *Bucket) Reset() {
+	if b.reserved = 0; b.Limited() { // without a limit, no other field counts
+		*b = Bucket{}
+	}
+}
 
 // Limited reports whether the bucket has a limit.
 func (b *Bucket) Limited() bool { return b.interval > 0 }
