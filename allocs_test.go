@@ -12,6 +12,7 @@ import (
 
 	"github.com/executor/executor"
 	. "github.com/executor/executor/internal/pooltest"
+	"github.com/executor/executor/internal/probe"
 )
 
 // allocsPerCall returns the mean allocations of fn, once warm. Unlike
@@ -20,6 +21,9 @@ func allocsPerCall(t *testing.T, fn func()) float64 {
 	t.Helper()
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("under the race detector, sync.Pool drops items on purpose")
+	}
+	if probe.Enabled {
+		t.Skip("the check of invariants allocates")
 	}
 	const calls = 2000
 	return testing.AllocsPerRun(3, func() {

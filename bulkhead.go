@@ -29,7 +29,7 @@ type bulkhead struct {
 	unsettled bool
 	visiting  bool // a nested wait is looking for a task to run here
 
-	coalescingIsLatest bool // no task has come after coalescing's
+	coalescingIsLatest bool // the last of coalescing is the latest task
 
 	bucket bucket.Bucket
 	alarm  *alarm // for the next token, or for being forgotten; nil until needed
@@ -40,7 +40,7 @@ type bulkhead struct {
 	// this bulkhead or of an outer one can do what the others cannot, so all of them are told.
 	lenders, slotLenders followerList
 
-	coalescing *ticket // of the latest task with Coalesce, if that is unfinished
+	coalescing list.List[ticket] // of the unfinished tasks with Coalesce, oldest first
 }
 
 // bulkheadSet is what the bulkheads of a Keyed share.
@@ -64,7 +64,8 @@ type ticket struct {
 	returning bool // it has been here before, so it goes to the head of the line
 	fromLine  bool // it has waited in the line since it last started
 
-	inLine order.Node[ticket]
+	inLine       order.Node[ticket]
+	inCoalescing *list.Node[ticket] // nil without Coalesce
 }
 
 // addTicketLocked makes b the next gate of t.
@@ -290,6 +291,7 @@ func (tk *ticket) suspendLocked() bool {
 	b := tk.bulkhead
 	if tk.returning = true; b.serial() && (tk.sharers == nil || *tk.sharers == 1) {
 		b.ready.PushFront(&tk.inReady, tk)
+		b.changedLocked() // a blocked submitter with Coalesce can take its place now
 	} else {
 		tk.releaseLocked()
 	}
@@ -298,8 +300,8 @@ func (tk *ticket) suspendLocked() bool {
 
 func (tk *ticket) leaveLocked() {
 	b := tk.bulkhead
-	if b.contended && b.coalescing == tk {
-		b.coalescing = nil
+	if b.contended && tk.inCoalescing != nil {
+		tk.stopCoalescingLocked()
 	}
 	b.refs--
 	tk.releaseLocked()

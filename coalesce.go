@@ -1,5 +1,7 @@
 package executor
 
+import "github.com/executor/executor/internal/list"
+
 // Coalesce lets a task take the place of an earlier one, on a key or a bulkhead.
 // If the key's latest task was also given Coalesce and is not running (it has not
 // started, or is between attempts), the new task takes its place but not its
@@ -18,8 +20,8 @@ func (tk *ticket) coalesces() bool { return tk.own && tk.task.x.coalesce }
 // replaceable returns the ticket whose place a new task would take, or nil.
 func (tk *ticket) replaceable() *ticket {
 	b := tk.bulkhead
-	if b.coalescingIsLatest && tk.coalesces() && b.coalescing != nil && b.coalescing.task.stage() == stageWaiting {
-		return b.coalescing
+	if b.coalescingIsLatest && tk.coalesces() && b.coalescing.Back().task.stage() == stageWaiting {
+		return b.coalescing.Back()
 	}
 	return nil
 }
@@ -30,8 +32,8 @@ func superseded(t *task) bool {
 	if tk == nil || !tk.coalesces() {
 		return false
 	}
-	later := tk.bulkhead.coalescing
-	return later != nil && later != tk && later.task.stage() == stageWaiting
+	later := tk.bulkhead.coalescing.Back()
+	return later != tk && later.task.stage() == stageWaiting
 }
 
 // coalesceLocked notes the arrival of a new task, and has it take over all that a
@@ -39,7 +41,8 @@ func superseded(t *task) bool {
 func (tk *ticket) coalesceLocked() (placed bool) {
 	b, old := tk.bulkhead, tk.replaceable()
 	if b.coalescingIsLatest = tk.coalesces(); b.coalescingIsLatest {
-		b.coalescing, b.contended = tk, true
+		b.contended, tk.inCoalescing = true, new(list.Node[ticket])
+		b.coalescing.Push(tk.inCoalescing, tk)
 	}
 	if old == nil {
 		return false
@@ -68,4 +71,11 @@ func (tk *ticket) coalesceLocked() (placed bool) {
 	}
 	p.abandonLocked(oldTask, errDiscarded)
 	return heldAt == nil || to != nil
+}
+
+func (tk *ticket) stopCoalescingLocked() {
+	b := tk.bulkhead
+	b.coalescingIsLatest = b.coalescingIsLatest && b.coalescing.Back() != tk
+	b.coalescing.Remove(tk.inCoalescing)
+	tk.inCoalescing = nil
 }

@@ -125,6 +125,8 @@ func (l *loan) registerLocked() (tag uint32) {
 }
 
 // mark returns the function whose frame stands for the highest of so many low bits of tag.
+//
+//go:noinline
 func mark(tag uint32, bits int) func(tag uint32, bits int, fn func()) {
 	switch {
 	case bits == 0:
@@ -138,7 +140,7 @@ func mark(tag uint32, bits int) func(tag uint32, bits int, fn func()) {
 func markOne(tag uint32, bits int, fn func())  { mark(tag, bits)(tag, bits-1, fn) }
 func markZero(tag uint32, bits int, fn func()) { mark(tag, bits)(tag, bits-1, fn) }
 
-func funcName(fn any) string { return runtime.FuncForPC(reflect.ValueOf(fn).Pointer()).Name() }
+func entryOf(fn any) uintptr { return runtime.FuncForPC(reflect.ValueOf(fn).Pointer()).Entry() }
 
 // stackInfo is what a goroutine's stack says about it.
 type stackInfo struct {
@@ -157,13 +159,16 @@ func (s stackInfo) loanLocked(p *Pool) *loan {
 }
 
 func readStack() stackInfo {
-	one, zero, work := funcName(markOne), funcName(markZero), funcName((*worker).work)
+	one, zero, work := entryOf(markOne), entryOf(markZero), entryOf((*worker).work)
 	for size := 64; ; size *= 4 {
 		pcs, s, bits := make([]uintptr, size), stackInfo{known: true}, 0
 		n := runtime.Callers(0, pcs)
-		for frames, more := runtime.CallersFrames(pcs[:n]), true; more && !s.inTask; {
-			var frame runtime.Frame
-			switch frame, more = frames.Next(); frame.Function {
+		for i := 0; i < n && !s.inTask; i++ {
+			var entry uintptr
+			if f := runtime.FuncForPC(pcs[i] - 1); f != nil {
+				entry = f.Entry()
+			}
+			switch entry {
 			case one:
 				s.tag |= 1 << bits
 				bits++
@@ -171,7 +176,7 @@ func readStack() stackInfo {
 				bits++
 			}
 			s.onLoan = bits == tagBits
-			s.inTask = s.onLoan || frame.Function == work
+			s.inTask = s.onLoan || entry == work
 		}
 		if s.inTask || n < size {
 			return s
@@ -214,20 +219,12 @@ func (l *lead) borrowWorkerLocked(parent *task) bool {
 // task on a loan in p. It returns the function to call on waking.
 func (w *nestedWait) fallAsleep(p *Pool) (wake func()) {
 	wake = func() {}
-	parent := w.parentIn(p)
-	if parent == nil {
+	if w.parentIn(p) == nil || !w.stackInfo().onLoan {
 		return wake
 	}
 	p.lockTake()
 	defer p.unlock()
-	var own *loan
-	switch t := parent.Data.task; {
-	case parent.Returned():
-	case w.stack.known, t.loans() != nil && t.loans().outlast(t):
-		own = w.stackInfo().loanLocked(p)
-	case t.loans() != nil && t.links.loan.inline:
-		own = t.links.loan
-	}
+	own := w.stack.loanLocked(p)
 	if own == nil {
 		return wake
 	}
