@@ -13,20 +13,47 @@ import (
 	"github.com/executor/executor"
 )
 
+// An order and a rate for each account, a retry and a dependent step, on one pool.
+// Here and in other examples, orExit and exitOn stand for your own handling of an error.
 func Example() {
-	pool, err := executor.NewFixed(4)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer pool.Close()
-
 	ctx := context.Background()
-	answer, err := executor.Submit(ctx, pool, func(context.Context) (int, error) { return 6 * 7, nil })
-	if err != nil {
-		log.Fatal(err)
+	charge := func(ctx context.Context) (int, error) {
+		if executor.Attempt(ctx) == 1 {
+			fmt.Println("the bank is busy")
+			return 0, errors.New("busy")
+		}
+		fmt.Println("charged")
+		return 25, nil
 	}
-	fmt.Println(answer.Get(ctx))
-	// Output: 42 <nil>
+	closeAccount := func(context.Context) error {
+		fmt.Println("closed")
+		return nil
+	}
+	mailReceipt := func(_ context.Context, amount int) (string, error) {
+		return fmt.Sprintf("a receipt for $%d", amount), nil
+	}
+
+	pool := orExit(executor.NewFixed(8))
+	defer pool.Close()
+	// All accounts share the eight workers. Each account's tasks run in order, at most 100 a second.
+	accounts := orExit(executor.NewKeyed[string](pool, executor.Limits{Running: 1, Waiting: 1000}))
+	exitOn(accounts.SetRate(executor.Rate{PerSecond: 100}))
+
+	// A charge that fails is retried. While it backs off, its worker serves other accounts...
+	paid := orExit(executor.Submit(ctx, accounts.For("ada"), charge, executor.Retry(executor.Backoff{}.Next)))
+	// ...but this account's next task still waits for it.
+	exitOn(accounts.For("ada").ExecuteContext(ctx, closeAccount))
+	// So does the mail, without a goroutine. It is dropped if the charge fails for good.
+	mailed := orExit(executor.Then(ctx, pool, paid, mailReceipt))
+	receipt, err := mailed.Get(ctx)
+
+	exitOn(pool.AwaitIdle(ctx))
+	fmt.Println(receipt, err)
+	// Output:
+	// the bank is busy
+	// charged
+	// closed
+	// a receipt for $25 <nil>
 }
 
 func ExamplePool() {
