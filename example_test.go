@@ -43,7 +43,7 @@ func Example() {
 	paid := orExit(executor.Submit(ctx, accounts.For("ada"), charge, executor.Retry(executor.Backoff{}.Next)))
 	// ...but this account's next task still waits for it.
 	exitOn(accounts.For("ada").ExecuteContext(ctx, closeAccount))
-	// So does the mail, without a goroutine. It is dropped if the charge fails for good.
+	// So does the mail, which holds no worker. It is dropped if the charge fails for good.
 	mailed := orExit(executor.Then(ctx, pool, paid, mailReceipt))
 	receipt, err := mailed.Get(ctx)
 
