@@ -8,6 +8,7 @@ import (
 	"github.com/executor/executor/internal/list"
 	"github.com/executor/executor/internal/order"
 	"github.com/executor/executor/internal/probe"
+	"github.com/executor/executor/internal/spare"
 )
 
 // bulkhead is the state of one key: a number of slots, a token bucket, and the
@@ -45,8 +46,9 @@ type bulkhead struct {
 
 // bulkheadSet is what the bulkheads of a Keyed share.
 type bulkheadSet struct {
-	pool   *Pool    // immutable
-	totals KeyStats // guarded by takeMu
+	pool    *Pool               // immutable
+	totals  KeyStats            // guarded by takeMu
+	tickets spare.Stock[ticket] // guarded by takeMu
 }
 
 // ticket is a task's gate at one bulkhead. It is guarded by takeMu.
@@ -70,7 +72,7 @@ type ticket struct {
 
 // addTicketLocked makes b the next gate of t.
 func (b *bulkhead) addTicketLocked(t *task) *ticket {
-	tk := t.pool.spares.tickets.Get()
+	tk := b.set.tickets.Get()
 	if tk == nil {
 		tk = new(ticket)
 	}
@@ -306,7 +308,7 @@ func (tk *ticket) leaveLocked() {
 	b.refs--
 	tk.releaseLocked()
 	tk.task, tk.bulkhead, tk.outer, tk.own, tk.returning, tk.fromLine = nil, nil, nil, false, false, false
-	b.set.pool.spares.tickets.Put(tk)
+	b.set.tickets.Put(tk)
 }
 
 func (tk *ticket) headLocked() *task {

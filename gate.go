@@ -72,12 +72,15 @@ func (*baseGate) evictLocked() *task               { return nil }
 func (*baseGate) prerequisitesLocked() []*future   { return nil }
 func (*baseGate) helpLocked(*lead) *task           { return nil }
 
-// route is the gates that an executor puts in the way of its tasks.
-type route interface {
-	// attachLocked adds them to t, and returns the first.
-	attachLocked(t *task) *ticket
-	// serialLocked reports whether they let tasks run only one at a time, in order.
-	serialLocked() bool
+// gating is a task's way through its gates.
+type gating struct {
+	gates     []gate  // set by the submitter, in the order in which the task passes them
+	twoGates  [2]gate // room for gates
+	key       any     // for Task.Key; a lazyKey until the record is seen
+	passed    int32   // guarded by takeMu: the gates that it has passed
+	wasHeld   bool    // guarded by takeMu: a gate has held it
+	canceled  bool    // guarded by takeMu: Cancel has been called, so it must not run again
+	needsPool bool    // set by the submitter: a gate may hold it outside any line, so it never runs on its caller
 }
 
 // ensureExtras returns t's extras. Only the submitter may call it.

@@ -274,6 +274,14 @@ type keyExecutor[K comparable] struct {
 	key   K
 }
 
+// route is the bulkheads that an executor puts in the way of its tasks.
+type route interface {
+	// attachLocked adds their gates to t, and returns the first.
+	attachLocked(t *task) *ticket
+	// serialLocked reports whether they let tasks run only one at a time, in order.
+	serialLocked() bool
+}
+
 // keyRoute is a key that is known to be good.
 type keyRoute[K comparable] struct {
 	keyed *Keyed[K]

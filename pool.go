@@ -37,7 +37,7 @@ type Executor interface {
 type target interface {
 	// base returns the pool whose workers run the tasks, or nil if the executor is a nil or zero value.
 	base() *Pool
-	// hasRoute reports whether it is a key or a bulkhead.
+	// hasRoute reports whether it puts gates of its own in the way of its tasks.
 	hasRoute() bool
 }
 

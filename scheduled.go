@@ -100,7 +100,7 @@ func (s *ScheduledPool) ScheduleAtFixedRate(ctx context.Context, initialDelay, p
 	if err := positive("the period", period); err != nil {
 		return nil, err
 	}
-	return s.repeat(ctx, initialDelay, &series{kind: fixedRate, period: period, fn: fn}, opts)
+	return s.repeat(ctx, initialDelay, &series{recurrence: recurrence{kind: fixedRate}, period: period, fn: fn}, opts)
 }
 
 // ScheduleWithFixedDelay runs fn after initialDelay, and again delay after each
@@ -109,7 +109,7 @@ func (s *ScheduledPool) ScheduleWithFixedDelay(ctx context.Context, initialDelay
 	if err := positive("the delay between runs", delay); err != nil {
 		return nil, err
 	}
-	return s.repeat(ctx, initialDelay, &series{kind: fixedDelay, period: delay, fn: fn}, opts)
+	return s.repeat(ctx, initialDelay, &series{recurrence: recurrence{kind: fixedDelay}, period: delay, fn: fn}, opts)
 }
 
 // ScheduleOn runs fn at the calendar's times by the wall clock, which it rereads
@@ -124,7 +124,7 @@ func (s *ScheduledPool) ScheduleOn(ctx context.Context, c Calendar, fn func(cont
 	if c == nil {
 		return nil, invalid("the calendar is nil, as InZone returns for a nil argument or a calendar that has a zone; pass one, such as a parsed cron schedule")
 	}
-	return s.repeat(ctx, 0, &series{kind: onCalendar, calendar: c, fn: fn}, opts)
+	return s.repeat(ctx, 0, &series{recurrence: recurrence{kind: onCalendar}, calendar: c, fn: fn}, opts)
 }
 
 func (s *ScheduledPool) repeat(ctx context.Context, delay time.Duration, sr *series, opts []TaskOption) (*ScheduledFuture[struct{}], error) {

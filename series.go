@@ -23,18 +23,15 @@ const (
 // arms the next, so runs cannot overlap. The future always points to the latest run.
 type series struct {
 	// Immutable once it has started.
-	kind        scheduleKind
-	period      time.Duration
-	calendar    Calendar
-	fn          func(context.Context) error
-	maxJitter   time.Duration
-	catchUp     bool
-	stopOnError bool
-	queue       *delayQueue
-	future      *future
-	signal      taskctx.Signal // of the runs' context
-	settings    taskSettings   // of each run
-	onDone      []func(error)
+	recurrence
+	period   time.Duration
+	calendar Calendar
+	fn       func(context.Context) error
+	queue    *delayQueue
+	future   *future
+	signal   taskctx.Signal // of the runs' context
+	settings taskSettings   // of each run
+	onDone   []func(error)
 
 	// These belong to the goroutine in charge of the latest run.
 	run      *seriesRun
@@ -73,7 +70,7 @@ func (s *series) start(ctx context.Context, pool *ScheduledPool, f *future, dela
 	if s.fn != nil {
 		t.owner = s.run
 	}
-	if err := t.prepare(ctx, pool, opts, s); err != nil {
+	if err := t.prepare(ctx, pool, opts, &s.recurrence); err != nil {
 		return err
 	}
 	p, x := pool.pool, t.ensureExtras()

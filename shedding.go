@@ -55,7 +55,7 @@ func (s *sheddingSource) replace(old, t *task) {
 
 // mayShed reports whether t's submitter would sooner lose it than wait for room.
 func (s *sheddingSource) mayShed(t *task) bool {
-	if _, inBatch := t.owner.(interface{ memberOf() *batch }); inBatch {
+	if memberOf(t) != nil {
 		return false
 	}
 	policy := s.pool.policy

@@ -139,18 +139,12 @@ func (t *task) forgetOwner() {
 
 // extras is what a task needs for options and gates.
 type extras struct {
-	gates    []gate  // set by the submitter, in the order in which the task passes them
-	twoGates [2]gate // room for gates
-	passed   int32   // guarded by takeMu: the gates that it has passed
-	wasHeld  bool    // guarded by takeMu: a gate has held it
-	canceled bool    // guarded by takeMu: Cancel has been called, so it must not run again
+	gating
 
-	needsPool  bool // set by the submitter: a gate may hold it outside any line, so it never runs on its caller
 	reusable   bool // immutable: the record was made for a bare function
 	hasContext bool // that function takes a context; run has it, since the task may keep it
-	seen       bool // user code has a Task that reads its key or its context, so the record is not reused
+	seen       bool // user code has a Task that reads more than the defaults, so the record is not reused
 
-	key  any         // the key that it was submitted to; a lazyKey until seen
 	run  *runContext // guarded by takeMu: the context of its present run, unless that is first
 	uses uint64      // guarded by takeMu: tasks that have had this record before
 
@@ -182,7 +176,6 @@ type links struct {
 type spares struct {
 	records spare.Stock[task]
 	links   spare.Stock[links]
-	tickets spare.Stock[ticket]
 }
 
 func (t *task) linksLocked() *links {
@@ -231,8 +224,8 @@ func (p *Pool) newHookedRecord(fn func()) *task {
 }
 
 // prepare checks a submit's arguments and completes the record, whose owner is
-// set. s is nil unless the task is the first of several.
-func (t *task) prepare(ctx context.Context, e target, opts []TaskOption, s *series) error {
+// set. rec is nil unless the task is to recur.
+func (t *task) prepare(ctx context.Context, e target, opts []TaskOption, rec *recurrence) error {
 	p := baseOf(e)
 	switch {
 	case p == nil:
@@ -249,7 +242,7 @@ func (t *task) prepare(ctx context.Context, e target, opts []TaskOption, s *seri
 	if len(opts) == 0 {
 		return nil
 	}
-	return t.applyOptions(e, opts, s)
+	return t.applyOptions(e, opts, rec)
 }
 
 // context returns the context that governs t.

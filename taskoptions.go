@@ -38,6 +38,14 @@ type taskOptions struct {
 	stopOnError bool
 }
 
+// recurrence is how a task recurs, and the options that only such a task has.
+type recurrence struct {
+	kind        scheduleKind
+	maxJitter   time.Duration
+	catchUp     bool
+	stopOnError bool
+}
+
 var scratchOptions = sync.Pool{New: func() any { return new(taskOptions) }}
 
 // apply sets and checks the options of a task for e.
@@ -84,15 +92,15 @@ func (p *Pool) onlyPriority(opts []TaskOption) (priority int, ok bool) {
 }
 
 // applyOptions is the part of prepare for a task with options.
-func (t *task) applyOptions(e target, opts []TaskOption, s *series) error {
+func (t *task) applyOptions(e target, opts []TaskOption, rec *recurrence) error {
 	o := scratchOptions.Get().(*taskOptions)
 	defer func() {
 		*o = taskOptions{}
 		scratchOptions.Put(o)
 	}()
 	kind := oneShot
-	if s != nil {
-		kind = s.kind
+	if rec != nil {
+		kind = rec.kind
 	}
 	if err := o.apply(opts, e, kind); err != nil {
 		return err
@@ -110,8 +118,8 @@ func (t *task) applyOptions(e target, opts []TaskOption, s *series) error {
 	if o.retry != nil {
 		t.addGate(&retryGate{baseGate: baseGate{t}, next: o.retry})
 	}
-	if s != nil {
-		s.maxJitter, s.catchUp, s.stopOnError = o.jitter, o.catchUp, o.stopOnError
+	if rec != nil {
+		rec.maxJitter, rec.catchUp, rec.stopOnError = o.jitter, o.catchUp, o.stopOnError
 	} else {
 		t.since = addTime(t.since, drawJitter(o.jitter))
 	}
