@@ -301,7 +301,9 @@ func (m *model) admissionMoves(ms *moves) {
 		// While what it waits for is still short, nothing obliges the pool to look at it again.
 		short := v.lacks == i || v.also == i
 		if i < lineCount && m.holdsNewcomer(i, i) {
-			short = short || m.lineFull(i) && r.patience >= 0 || m.rooms[totalRoom].submitters.has(t.id) && m.roomInTotal() <= 0
+			// Under WithMaxQueued, a submitter whose turn found no room in the total waits for the line's next change.
+			short = short || m.lineFull(i) && (r.patience >= 0 || m.maxQueued != executor.Unbounded) ||
+				m.rooms[totalRoom].submitters.has(t.id) && m.roomInTotal() <= 0
 		}
 		if !short {
 			ms.add(move)

@@ -27,11 +27,6 @@ func (m *model) superseded(t *task) bool {
 	return m.countIn(idList(later), (*task).waits) > 0
 }
 
-// supersededByOlder reports whether t is superseded, though not by the newest task with Coalesce. The pool may retry it then.
-func (m *model) supersededByOlder(t *task) bool {
-	return m.superseded(t) && !m.tasks[m.lines[t.path[0]].newest].waits()
-}
-
 // arrive notes that t has come to a line, and reports whether it has taken the place in which another task waited.
 func (m *model) arrive(t *task, line int) (placed bool) {
 	ln := &m.lines[line]

@@ -75,8 +75,6 @@ func (p *player) finish() bool {
 		return m.tasks[id].lender != 0 || m.tasks[id].onCaller && spec.hasFuture()
 	})
 	switch {
-	case slices.ContainsFunc(p.candidates, func(m *model) bool { return m.supersededByOlder(&m.tasks[id]) }):
-		how = 0
 	case spec.attempts > 0 && p.oneIn(2):
 		how = failed
 	case how == failed && spec.bare(), how == exited && !mayExit:
