@@ -373,6 +373,20 @@ func TestShutdownDropsATimerThatIsNotYetDueThoughADependencyHoldsIt(t *testing.T
 	})
 }
 
+func TestShutdownNowHandsBackADependencyInALineBeforeItsDependent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 1)
+		inner := BulkheadIn(t, BulkheadOn(t, p, 1, 5), 1, 5)
+		HoldWorkers(t, inner, 1)
+		Accepted(t, p, Noop, executor.Named("dependent"), executor.DependsOn(Accepted(t, inner, Noop, executor.Named("dependency"))))
+		var names []string
+		for _, task := range p.ShutdownNow() {
+			names = append(names, task.Name())
+		}
+		require.Equal(t, []string{"dependency", "dependent"}, names)
+	})
+}
+
 func TestAThenThatIsHandedBackRunsOnlyIfItsDependencySucceeded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := FixedPool(t, 1)
