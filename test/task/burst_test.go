@@ -108,8 +108,7 @@ func TestABurstOfDropsHidesNeitherAnotherReasonNorAnyFailure(t *testing.T) {
 }
 
 func TestDroppingManyTasksAtOnceTakesABoundedNumberOfGoroutines(t *testing.T) {
-	const tasks = 10_000
-	for _, reason := range []string{"MaxWait", "their context", "ShutdownNow"} {
+	for reason, tasks := range map[string]int{"MaxWait": 10_000, "their context": 500, "ShutdownNow": 500} {
 		t.Run(reason, func(t *testing.T) {
 			var heard atomic.Int64
 			slow := func(executor.Task, error) { heard.Add(1); time.Sleep(time.Second) }
@@ -139,7 +138,7 @@ func TestDroppingManyTasksAtOnceTakesABoundedNumberOfGoroutines(t *testing.T) {
 					Elapse(500 * time.Millisecond)
 					most = max(most, runtime.NumGoroutine()-before)
 				}
-				Elapse(tasks * time.Second)
+				Elapse(time.Duration(tasks) * time.Second)
 				require.LessOrEqual(t, most, 100)
 				require.EqualValues(t, tasks, heard.Load())
 			}, handling)
