@@ -276,3 +276,18 @@ func TestKeysOnAScheduledPoolKeepTheirOrderTheirRateAndCoalesce(t *testing.T) {
 		require.Zero(t, k.Stats())
 	})
 }
+
+func TestATaskThatWaitedInTheInnerLineTakesNoRoomInTheOuter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outer := BulkheadOn(t, FixedPool(t, 4, executor.WithRejectPolicy(executor.DiscardOldest)), 1, 1)
+		inner := BulkheadIn(t, outer, 1, 5)
+		release := HoldWorkers(t, inner, 1)
+		waited := Accepted(t, inner, Noop)
+		require.NoError(t, inner.SetLimits(executor.Limits{Running: 2, Waiting: 5}))
+		victim := Accepted(t, outer, Forbidden(t), executor.OnFull(executor.Abort))
+		last := Accepted(t, outer, Noop)
+		AssertDropped(t, victim, executor.ErrDiscarded)
+		release()
+		RequireSucceeded(t, waited, last)
+	})
+}
