@@ -4,6 +4,7 @@ package cost_test
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -16,7 +17,9 @@ import (
 )
 
 func TestDiscardOldestCostsTheSameBehindATaskThatItMayNotEvict(t *testing.T) {
-	for name, newQueue := range QueueMakers {
+	queues := maps.Clone(QueueMakers)
+	queues["custom, lowest first"] = KindCustom.NewQueue // it pops the tasks from lines first, however often they are pushed back
+	for name, newQueue := range queues {
 		for _, fromLines := range []string{"one", "many"} {
 			t.Run(name+"/"+fromLines, func(t *testing.T) {
 				requireLinear(t, func(t *testing.T, n int) func() {
@@ -25,7 +28,7 @@ func TestDiscardOldestCostsTheSameBehindATaskThatItMayNotEvict(t *testing.T) {
 					k := KeysOn[int](t, p, 1, 1)
 					for key := range map[string]int{"one": 1, "many": n}[fromLines] {
 						first := Accepted(t, k.For(key), Noop)
-						Accepted(t, k.For(key), Noop)
+						Accepted(t, k.For(key), Noop, executor.Priority(-1))
 						first.Cancel() // the second's turn has come
 					}
 					submitMany(t, p, n, Noop)
