@@ -16,7 +16,10 @@ func BenchmarkTwoStagesAndAChunk(b *testing.B) {
 			p := FixedPool(b, 16)
 			s := pipeline.Map(pipeline.Map(pipeline.From(Below(b.N)), p, window, identity), p, window, identity)
 			items := 0
-			for chunk := range pipeline.Chunk(s, 100, second)(b.Context()) {
+			for chunk, err := range pipeline.Chunk(s, 100, second)(b.Context()) {
+				if err != nil {
+					b.Fatal(err)
+				}
 				items += len(chunk)
 			}
 			require.Equal(b, b.N, items)

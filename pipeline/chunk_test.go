@@ -45,7 +45,8 @@ func TestAPartChunkIsYieldedBeforeTheContextsEnd(t *testing.T) {
 func TestAChunkWithNoDelayHasWhatCameWhileTheLoopWasBusy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var got [][]int
-		for chunk := range pipeline.Chunk(script(1, second, 2, second, 3, hour, 4), 10, 0)(t.Context()) {
+		for chunk, err := range pipeline.Chunk(script(1, second, 2, second, 3, hour, 4), 10, 0)(t.Context()) {
+			assert.NoError(t, err)
 			got = append(got, chunk)
 			time.Sleep(5 * second)
 		}
@@ -64,7 +65,8 @@ func TestAStalledLoopStopsTheSourceAtOneChunkAndKeepsItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source, produced := endless()
 		var got [][]int
-		for chunk := range pipeline.Chunk(source, 2, second)(t.Context()) {
+		for chunk, err := range pipeline.Chunk(source, 2, second)(t.Context()) {
+			assert.NoError(t, err)
 			time.Sleep(hour)
 			assert.EqualValues(t, chunk[1]+2, produced.Load())
 			if got = append(got, append(chunk, 0)); len(got) == 3 {

@@ -74,7 +74,8 @@ func TestAStalledLoopStopsTheSourceAtTheWindowAndHoldsNoWorker(t *testing.T) {
 	forBothMaps(t, func(t *testing.T, mapStage mapFunc) {
 		p := FixedPool(t, 1)
 		source, produced := endless()
-		for n := range mapStage(mapStage(source, p, 3, identity), p, 5, identity)(t.Context()) {
+		for n, err := range mapStage(mapStage(source, p, 3, identity), p, 5, identity)(t.Context()) {
+			assert.NoError(t, err)
 			time.Sleep(hour)
 			assert.EqualValues(t, n+3+5, produced.Load())
 			assert.Zero(t, p.Stats().Active)
@@ -242,7 +243,8 @@ func TestAFailureThatWasReadyWhenTheContextEndedIsYieldedAndTheCauseOfTheEndIsNo
 // assertDetachedTasksFinish leaves a loop with Detached tasks queued on p, which has one worker.
 func assertDetachedTasksFinish(t *testing.T, ctx context.Context, mapStage mapFunc, p *executor.Pool) {
 	start := time.Now()
-	for range mapStage(values(1, 2, 3), p, 3, sleepSeconds, executor.Detached())(ctx) {
+	for _, err := range mapStage(values(1, 2, 3), p, 3, sleepSeconds, executor.Detached())(ctx) {
+		assert.NoError(t, err)
 		break
 	}
 	assert.Equal(t, 6*second, time.Since(start))
@@ -259,12 +261,13 @@ func TestAYieldedResultCanBeCollectedWhileAnEarlierItemIsStuck(t *testing.T) {
 		type block [1 << 10]byte
 		source, _ := endless()
 		var results []weak.Pointer[block]
-		for b := range pipeline.MapUnordered(source, FixedPool(t, 2), 4, func(ctx context.Context, n int) (*block, error) {
+		for b, err := range pipeline.MapUnordered(source, FixedPool(t, 2), 4, func(ctx context.Context, n int) (*block, error) {
 			if n == 1 {
 				<-ctx.Done()
 			}
 			return new(block), nil
 		})(t.Context()) {
+			require.NoError(t, err)
 			if results = append(results, weak.Make(b)); len(results) == 100 {
 				runtime.GC()
 				kept := slices.DeleteFunc(results, func(b weak.Pointer[block]) bool { return b.Value() == nil })

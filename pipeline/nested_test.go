@@ -136,7 +136,8 @@ func TestTheSourceTheTasksAndTheLoopMayAllWaitForTheOneWorker(t *testing.T) {
 		}
 		inTask(t, p, func(ctx context.Context) {
 			var got []int
-			for n := range mapStage(source, p, 2, sumUpTo)(ctx) {
+			for n, err := range mapStage(source, p, 2, sumUpTo)(ctx) {
+				assert.NoError(t, err)
 				sum, _ := sumUpTo(ctx, n)
 				got = append(got, sum)
 			}
@@ -150,7 +151,8 @@ func TestALoopInsideATaskCancelsAndOutlastsTheTaskOnItsWorker(t *testing.T) {
 		p := FixedPool(t, 1)
 		inTask(t, p, func(ctx context.Context) {
 			start := time.Now()
-			for range mapStage(values(1, 60, 60, 60), p, 4, sleepSeconds)(ctx) {
+			for _, err := range mapStage(values(1, 60, 60, 60), p, 4, sleepSeconds)(ctx) {
+				assert.NoError(t, err)
 				synctest.Wait()
 				break
 			}

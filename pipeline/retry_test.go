@@ -51,7 +51,8 @@ func TestAnItemBetweenAttemptsHoldsUpNoOtherInAnUnorderedStage(t *testing.T) {
 func TestABreakEndsTheItemsBetweenAttemptsAtOnce(t *testing.T) {
 	outsideAndInside(t, func(t *testing.T, ctx context.Context, p *executor.Pool) {
 		start := time.Now()
-		for range pipeline.MapUnordered(values(3, 3, 1), p, 4, succeedAtAttempt, threeAttempts)(ctx) {
+		for _, err := range pipeline.MapUnordered(values(3, 3, 1), p, 4, succeedAtAttempt, threeAttempts)(ctx) {
+			assert.NoError(t, err)
 			break
 		}
 		assert.Zero(t, time.Since(start))

@@ -36,7 +36,8 @@ func TestFromChanYieldsUntilTheChannelIsClosed(t *testing.T) {
 	ch <- 2
 	ch <- 3
 	close(ch)
-	for range pipeline.FromChan(ch)(t.Context()) {
+	for _, err := range pipeline.FromChan(ch)(t.Context()) {
+		assert.NoError(t, err)
 		break
 	}
 	got, errs := collect(t.Context(), pipeline.FromChan(ch))
@@ -58,10 +59,12 @@ func TestFromChanReceivesNoMoreOnceItsContextHasEnded(t *testing.T) {
 		ch <- 1
 		ch <- 2
 		ctx, cancel := context.WithCancel(t.Context())
-		for range pipeline.FromChan(ch)(ctx) {
+		var last error
+		for _, last = range pipeline.FromChan(ch)(ctx) {
 			cancel()
 		}
 		cancel()
+		assert.Equal(t, context.Canceled, last)
 		assert.Len(t, ch, 1)
 	}
 }

@@ -84,7 +84,8 @@ func TestGoexitInTheSourceIsYieldedLast(t *testing.T) {
 func TestAPanicInTheSourceThatTheLoopNeverSeesIsLogged(t *testing.T) {
 	forEveryStage(t, func(t *testing.T, stage func(intSource) intSource) {
 		logged := captureLog(t)
-		for range stage(script(1, func() { time.Sleep(second) }, explode))(t.Context()) {
+		for _, err := range stage(script(1, func() { time.Sleep(second) }, explode))(t.Context()) {
+			assert.NoError(t, err)
 			synctest.Wait()
 			break
 		}
@@ -166,7 +167,8 @@ func TestASourceThatIsSlowToNoticeItsContextDelaysTheLoopsEndButNotItsError(t *t
 // forEachWayOut calls test with functions that range over a source and leave at its first item, each in another way.
 func forEachWayOut(t *testing.T, test func(leave func(intSource))) {
 	loop := func(s intSource, body func()) {
-		for range s(t.Context()) {
+		for _, err := range s(t.Context()) {
+			assert.NoError(t, err)
 			synctest.Wait()
 			body()
 			break
@@ -201,7 +203,8 @@ func TestABreakStopsAnEndlessSourceThatWaitsForRoom(t *testing.T) {
 		source, produced := endless()
 		deaf := func(context.Context) iter.Seq2[int, error] { return source(context.Background()) }
 		var before int64
-		for range stage(deaf)(t.Context()) {
+		for _, err := range stage(deaf)(t.Context()) {
+			assert.NoError(t, err)
 			synctest.Wait()
 			before = produced.Load()
 			break
