@@ -324,7 +324,7 @@ func (t *task) leaveGatesLocked() {
 		g.leaveLocked()
 	}
 	x.gates, x.twoGates, x.passed, x.wasHeld = nil, [2]gate{}, 0, false
-	if !x.seen {
+	if !x.seen && x.key != nil {
 		x.key = nil
 	}
 }
