@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/executor/executor"
@@ -46,16 +47,19 @@ func ExampleNewSingle() {
 
 func ExampleNewCached() {
 	pool := orExit(executor.NewCached())
-	defer pool.Close()
 
-	release := make(chan struct{})
-	defer close(release)
+	// Tasks that wait for each other all get a worker.
+	var arrived sync.WaitGroup
+	arrived.Add(10)
 	for range 10 {
-		exitOn(pool.Execute(func() { <-release }))
+		exitOn(pool.Execute(func() {
+			arrived.Done()
+			arrived.Wait()
+		}))
 	}
-	stats := pool.Stats()
-	fmt.Println(stats.Workers, "workers for", stats.Accepted, "tasks")
-	// Output: 10 workers for 10 tasks
+	exitOn(pool.Close())
+	fmt.Println(pool.Stats().Largest, "workers")
+	// Output: 10 workers
 }
 
 func ExampleNewAdaptive() {
