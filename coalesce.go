@@ -4,8 +4,8 @@ import "github.com/executor/executor/internal/list"
 
 // Coalesce lets a task take the place of an earlier one, on a key or a bulkhead.
 // If the key's latest task was also given Coalesce and is not running (it has not
-// started, or is between attempts), the new task takes its place but not its
-// delay, and needs no room. So any number of requests during a run cause one more
+// started, or is between attempts), the new task replaces it. It needs no room, and
+// does not wait out the old task's back-off. So any number of requests during a run cause one more
 // run, with the latest function. With [Retry], that is a Kubernetes-style work queue.
 //
 // The old task ends with [ErrDiscarded], which is not logged. If it has run, it

@@ -66,7 +66,7 @@ func (f *Future[T]) untyped() *future {
 // returns its error and leaves the task alone; a ready result wins over an ended ctx.
 //
 // Called with the context of a task on the same pool, Get runs the awaited task
-// itself if that has not started, and then returns no sooner than it does.
+// itself if that has not started. It then returns only when that task does, even if ctx has ended.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
 	if err := f.untyped().await(ctx, true); err != nil {
 		var zero T

@@ -95,8 +95,8 @@ func (g *Group) Context() context.Context {
 	return g.b.ctx
 }
 
-// Go adds a task. ctx is the caller's own: it bounds the wait for room, and marks
-// a nested call, so a task that adds tasks passes the context that it was given.
+// Go adds a task. ctx is the caller's own: it bounds the wait for room, and tells
+// the pool whether the caller is one of its tasks. So a task that adds tasks passes the context that it was given.
 // The new task runs under the group's context.
 //
 // If Go returns an error the task never runs, and the error is also the group's.
@@ -128,7 +128,7 @@ func (g *Group) add(ctx context.Context, fn func(context.Context) error, opts []
 	return err
 }
 
-// Wait outlasts every task, those that tasks added too, and returns the first
+// Wait waits for every task, those that tasks added too, and returns the first
 // error, which cancelled the rest. Under [ContinueOnError] it joins all the errors.
 // A task of the group must not call it.
 func (g *Group) Wait() error {

@@ -19,7 +19,8 @@ type Hooks struct {
 	// BeforeExecute runs before the task, which runs with the context that it returns.
 	// Under [Retry], it and AfterExecute run for each attempt.
 	BeforeExecute func(context.Context, Task) context.Context
-	// AfterExecute runs once for each task that started, before its future resolves.
+	// AfterExecute runs after each attempt of a task, before its future resolves. A
+	// task that ends between attempts calls no further hook.
 	// It gets the context that the task ran with, which has ended by then.
 	AfterExecute func(context.Context, Task, Outcome)
 	// Dropped runs once for each accepted task that never started, before its future resolves.

@@ -28,7 +28,7 @@ func InvokeAll[T any](ctx context.Context, e Executor, fns []func(context.Contex
 }
 
 // InvokeAny runs the functions on e and returns the value of the first to
-// succeed. It cancels the rest, and outlasts them. If none succeeds it returns
+// succeed. It cancels the rest, and waits for them. If none succeeds it returns
 // their errors, joined.
 func InvokeAny[T any](ctx context.Context, e Executor, fns []func(context.Context) (T, error), opts ...BatchOption) (T, error) {
 	var zero T

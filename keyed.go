@@ -63,12 +63,14 @@ type KeyStats struct {
 // tasks of a key run one at a time, in the order in which they were accepted. On
 // a priority queue, a line with a higher Running is served by priority.
 //
-// A task with a free slot takes it and goes through the pool's admission. One
+// A task with a free slot takes it and is submitted to the pool like any other. One
 // that waits in line holds no worker and delays no other key; when its turn comes
 // it enters the queue without counting against the capacity. It is the pool's
 // task all along: counted, drained by Shutdown, handed back by ShutdownNow. Past
 // Waiting, the pool's policy applies to that line alone, with [CallerRuns] acting
-// as [Block]. A key with no tasks costs no memory, once its [Rate] has recovered.
+// as [Block]. In a line that is served by priority, [DiscardOldest] drops the oldest
+// of the lowest priority. A key with no tasks costs no memory, unless it has
+// limits or a rate of its own, or its bucket is still refilling.
 //
 // A nested wait may borrow the slot that its own task holds. Beyond that a slot
 // is a lock: tasks that wait on each other's lines can deadlock.

@@ -94,7 +94,8 @@ func (l *lifetime) resumeLocked() {
 }
 
 // Shutdown refuses new tasks, those of blocked submitters too, and lets the
-// accepted ones finish. It does not wait. Running tasks may still submit nested work.
+// accepted ones finish. It does not wait. Running tasks may still submit nested
+// work, so one that keeps resubmitting itself holds up termination.
 func (p *Pool) Shutdown() { p.whileLocked(func() { p.life.advanceLocked(ctl.Shutdown) }) }
 
 // advanceLocked moves to Shutdown or Stop, and reports whether that was a change.

@@ -217,7 +217,7 @@ func WithHooks(h Hooks) Option {
 // [OnDone] gets and that is not handed back. Where there is no task it gets the
 // zero [Task]. It may be called from several goroutines at once. The default logs
 // to [log/slog.Default], all but [ErrDiscarded]. It logs a burst of drops in a few
-// lines with their count, and a cancellation or a shutdown as a warning.
+// lines, each with the attribute "count", and a cancellation or a shutdown as a warning.
 func WithErrorHandler(handler func(Task, error)) Option {
 	return option("WithErrorHandler", onBoth, func(c *config) error {
 		if c.errorHandler = handler; handler == nil {

@@ -23,9 +23,9 @@ import (
 // If it is cancelled or handed back between attempts, or its context ends, it fails
 // at once, with an error that matches both the last attempt's and the reason.
 //
-// So that an outage slows producers and does not fill memory, a task with Retry
-// finds no room while those that wait outside any line, for an attempt or for a
-// dependency, number the queue's capacity plus max.
+// The pool holds at most the queue's capacity plus max tasks that wait, outside any
+// line, for an attempt or a dependency. Past that, a new task with Retry meets the
+// [RejectPolicy], so that an outage slows producers and does not fill memory.
 func Retry(next func(attempt int, err error) (delay time.Duration, again bool)) TaskOption {
 	return func(o *taskOptions) error {
 		if o.retry = next; next == nil {

@@ -89,7 +89,7 @@ func (s *ScheduledPool) Schedule(ctx context.Context, delay time.Duration, fn fu
 	return f, nil
 }
 
-// ScheduleAtFixedRate runs fn after initialDelay, and then on a grid of period.
+// ScheduleAtFixedRate runs fn after initialDelay, and then at whole periods from that first run.
 // After a stall or an overrun it runs once and skips the other missed ticks,
 // unless [CatchUp] is given.
 //
@@ -197,7 +197,7 @@ func (s *ScheduledPool) Prestart() int { return s.base().Prestart() }
 // Name is [Pool.Name].
 func (s *ScheduledPool) Name() string { return s.base().Name() }
 
-// Stats is [Pool.Stats]. Each run of a series adds to Accepted when it is armed.
+// Stats is [Pool.Stats]. Each run of a series adds to Accepted when it is scheduled.
 func (s *ScheduledPool) Stats() Stats { return s.base().Stats() }
 
 // Pause is [Pool.Pause].

@@ -39,7 +39,7 @@ func (f *ScheduledFuture[T]) Delay() (d time.Duration) {
 	return d
 }
 
-// Reset makes the waiting run due d from now, and moves a series' grid with it.
+// Reset makes the waiting run due d from now, and a series' later runs move with it.
 // It reports false, and changes nothing, if no run is waiting, or if the pool has
 // shut down and would not wait for a delayed task.
 func (f *ScheduledFuture[T]) Reset(d time.Duration) (moved bool) {

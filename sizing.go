@@ -163,8 +163,8 @@ func (p *Pool) Prestart() (started int) {
 func (p *Pool) Resize(core, max int) error { return p.Reconfigure(WithWorkers(core, max)) }
 
 // Reconfigure applies live options, all or none, and they act at once. A higher
-// core or max starts workers for the tasks and submitters that admission would
-// now give them. Under a lower max, the surplus retire as each finishes its task.
+// core or max starts workers for the waiting tasks and submitters, as if they had
+// just arrived. Under a lower max, the surplus retire as each finishes its task.
 func (p *Pool) Reconfigure(opts ...Option) error {
 	if p.base() == nil {
 		return errNilExecutor

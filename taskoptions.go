@@ -166,8 +166,8 @@ func positive(what string, d time.Duration) error {
 	return nil
 }
 
-// Detached lets the task outlive its submitter's context, which then bounds only
-// the wait for admission. The task keeps the context's values. An endless chain
+// Detached lets the task outlive its submitter's context, which then limits only
+// the wait for room. The task keeps the context's values. An endless chain
 // of detached tasks keeps those that its first 100 and its latest 100 generations
 // added, and may forget those between.
 func Detached() TaskOption {
