@@ -1,8 +1,6 @@
 package model_test
 
 import (
-	"strings"
-
 	. "github.com/executor/executor/internal/pooltest"
 )
 
@@ -18,13 +16,13 @@ func (m *model) replaceable(t *task) *task {
 	return nil
 }
 
-// superseded reports whether t has Coalesce, and a later such task waits at its key.
+// superseded reports whether t has Coalesce, and the last such task at its key is a later one that waits.
 func (m *model) superseded(t *task) bool {
 	if !t.coalesce {
 		return false
 	}
-	_, later, _ := strings.Cut(string(m.lines[t.path[0]].coalescers), string(t.id))
-	return m.countIn(idList(later), (*task).waits) > 0
+	last := &m.tasks[m.lines[t.path[0]].coalescers.last()]
+	return last != t && last.waits()
 }
 
 // arrive notes that t has come to a line, and reports whether it has taken the place in which another task waited.
