@@ -181,7 +181,10 @@ func (p *player) newGroupOrWait() {
 func (p *player) waitForGroup(i int) {
 	p.note("wait for group %d", i)
 	g := &p.pool.groups[i]
-	wait := func(context.Context) { g.Failed, g.Returned = g.Wait() != nil, true }
+	wait := func(context.Context) {
+		err := g.Wait()
+		p.pool.locked(func() { g.Failed, g.Returned = err != nil, true })
+	}
 	if owner := p.model().groups[i].owner; owner != 0 {
 		p.pool.probes[owner].orders <- order{call: wait}
 	} else {

@@ -46,8 +46,8 @@ type subject struct {
 
 	handedBack atomic.Pointer[[]taskID] // while set, a task only adds its ID to this
 
-	mu    sync.Mutex
-	calls callCounts // guarded by mu
+	mu    sync.Mutex // held to write calls, a probe or a group's view, and to read them for a view
+	calls callCounts
 }
 
 type probeGroup struct {
@@ -126,11 +126,13 @@ func (s *poolSpec) pathOf(line int) []int {
 	return []int{line}
 }
 
-func (s *subject) add(counter *int, n int) {
+func (s *subject) locked(fn func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	*counter += n
+	fn()
 }
+
+func (s *subject) add(counter *int, n int) { s.locked(func() { *counter += n }) }
 
 func (s *subject) executor(path []int) executor.Executor {
 	switch {
@@ -156,13 +158,13 @@ func (s *subject) body(p *probe) func(context.Context) error {
 			*ids = append(*ids, p.id)
 			return nil
 		}
-		p.ctx, p.Runs, p.Running, p.Attempt = ctx, p.Runs+1, true, executor.Attempt(ctx)
-		defer func() { p.Running, p.Attempt = false, 0 }()
+		s.locked(func() { p.ctx, p.Runs, p.Running, p.Attempt = ctx, p.Runs+1, true, executor.Attempt(ctx) })
+		defer s.locked(func() { p.Running, p.Attempt = false, 0 })
 		o := <-p.orders
 		for ; o.call != nil; o = <-p.orders {
-			p.InWait = true
+			s.locked(func() { p.InWait = true })
 			o.call(ctx)
-			p.InWait = false
+			s.locked(func() { p.InWait = false })
 		}
 		switch o.end {
 		case failed:
@@ -190,7 +192,9 @@ func (s *subject) options(p *probe) (opts []executor.TaskOption) {
 	add(p.catchUp, executor.CatchUp())
 	add(p.stopOnError, executor.StopOnError())
 	add(p.attempts > 0, executor.Retry(func(attempt int, _ error) (time.Duration, bool) { return p.retryDelay, attempt < p.attempts }))
-	add(!p.hasFuture(), executor.OnDone(func(err error) { p.Results, p.Result = p.Results+1, fateOf(err) }))
+	add(!p.hasFuture(), executor.OnDone(func(err error) {
+		s.locked(func() { p.Results, p.Result = p.Results+1, fateOf(err) })
+	}))
 	if p.onFull != nil {
 		opts = append(opts, executor.OnFull(*p.onFull))
 	}
@@ -212,11 +216,13 @@ func (s *subject) submit(spec *taskSpec, ctxEnded bool) {
 		p.cancel()
 	}
 	go func() {
-		defer func() { p.Submitted = true }()
+		defer s.locked(func() { p.Submitted = true })
 		future, err := s.call(ctx, p)
-		if p.Refusal = fateOf(err); err == nil {
-			p.future = future
-		}
+		s.locked(func() {
+			if p.Refusal = fateOf(err); err == nil {
+				p.future = future
+			}
+		})
 	}()
 }
 
@@ -280,9 +286,11 @@ func (p *probe) view() taskView {
 
 // view reads the tasks first, since a call that locks the pool could make up for a lost wake-up.
 func (s *subject) view() (v view) {
+	var timers [maxTasks + 1]SeriesFuture
+	s.mu.Lock()
 	for id, p := range s.probes {
 		if p != nil {
-			v.Tasks[id] = p.view()
+			v.Tasks[id], timers[id] = p.view(), p.timerFuture()
 		}
 	}
 	for i, g := range s.groups {
@@ -290,7 +298,6 @@ func (s *subject) view() (v view) {
 			v.Groups[i].Ended = g.Context().Err() != nil
 		}
 	}
-	s.mu.Lock()
 	v.Calls = s.calls
 	s.mu.Unlock()
 	v.Stopped, v.Stats, v.Paused = s.Context().Err() != nil, s.Stats(), s.Paused()
@@ -298,9 +305,9 @@ func (s *subject) view() (v view) {
 	for key, stats := range s.keyed.All() {
 		v.Lines[key] = stats
 	}
-	for id, p := range s.probes {
-		if p != nil && p.timerFuture() != nil {
-			v.Tasks[id].Delay = p.timerFuture().Delay()
+	for id, f := range timers {
+		if f != nil {
+			v.Tasks[id].Delay = f.Delay()
 		}
 	}
 	return v
