@@ -316,7 +316,10 @@ func (m *model) admissionMoves(ms *moves) {
 // submitterMoves lets submitters try again, or give up.
 func (m *model) submitterMoves(ms *moves) {
 	for t := range m.all {
-		if t.stage == submitting || t.stage == blocked && m.refusal(t) != 0 {
+		switch givesUp := t.stage == blocked && m.refusal(t) != 0; {
+		case givesUp && m.groups[t.group].awaited: // Wait may return before it has learnt why
+			ms.addFor(t, (*model).wake)
+		case givesUp, t.stage == submitting:
 			ms.addFor(t, (*model).admit)
 		}
 	}
