@@ -131,25 +131,20 @@ func TestPoolsWithOneNameMakeEachObservationOnce(t *testing.T) {
 	}
 }
 
-// The global provider takes its delegate once in a process.
-var (
-	globalProvider = otel.GetMeterProvider()
-	globalOnce     sync.Once
-)
-
 func TestTheGlobalProviderAndItsDelegateAreOneProvider(t *testing.T) {
-	globalOnce.Do(func() {
-		s := newSDK(t)
-		delegate := s.mp
-		s.mp = globalProvider
-		_, early := s.worked(5)
-		otel.SetMeterProvider(delegate)
-		s.mp = delegate
-		s.worked(2)
-		require.EqualValues(t, 7, s.accepted())
-		early.Unregister()
-		assert.EqualValues(t, 7, s.accepted())
-	})
+	if _, delegated := otel.GetMeterProvider().(*sdkmetric.MeterProvider); delegated {
+		t.Skip("the global provider takes a delegate only once in a process")
+	}
+	s := newSDK(t)
+	delegate := s.mp
+	s.mp = otel.GetMeterProvider()
+	_, early := s.worked(5)
+	otel.SetMeterProvider(delegate)
+	s.mp = delegate
+	s.worked(2)
+	require.EqualValues(t, 7, s.accepted())
+	early.Unregister()
+	assert.EqualValues(t, 7, s.accepted())
 }
 
 func TestNoCounterFallsWhilePoolsWithOneNameComeAndGo(t *testing.T) {

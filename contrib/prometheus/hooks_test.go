@@ -109,6 +109,13 @@ func TestADropIsCountedUnderItsOwnReason(t *testing.T) {
 			submit(t.Context(), t, p)
 			submit(t.Context(), t, p, executor.OnFull(executor.Discard))
 		},
+		"discarded by Coalesce": func(t *testing.T, p *executor.Pool) {
+			line, err := executor.NewLimited(p, executor.Limits{Running: 1, Waiting: 1})
+			require.NoError(t, err)
+			for range 2 {
+				require.NoError(t, line.ExecuteContext(t.Context(), sleepFor(0), executor.Coalesce()))
+			}
+		},
 		"shutdown": func(t *testing.T, p *executor.Pool) { submit(t.Context(), t, p); p.ShutdownNow() },
 		"dependency": func(t *testing.T, p *executor.Pool) {
 			submit(t.Context(), t, p, executor.DependsOn(executor.Resolved(0, errFlaky)))
@@ -130,6 +137,25 @@ func TestADropIsCountedUnderItsOwnReason(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSheddingAndMaxWaitShareAReasonAndDifferInTheirOutcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, reg := observed(t, executorprom.Options{}, executor.WithQueue(executor.NewSheddingQueue(1)))
+		require.NoError(t, p.ExecuteContext(t.Context(), untilDone))
+		synctest.Wait()
+		for range 5 { // each takes the place of the one before
+			require.NoError(t, p.ExecuteContext(t.Context(), sleepFor(0), executor.MaxWait(time.Millisecond)))
+		}
+		time.Sleep(time.Hour)
+		got := scrape(t, reg, "p")
+		assert.Subset(t, got, map[string]float64{
+			`executor_tasks_dropped_total{reason="full"}`:        5,
+			`executor_tasks_dropped_total{reason="discarded"}`:   0,
+			`executor_tasks_finished_total{outcome="canceled"}`:  1,
+			`executor_tasks_finished_total{outcome="discarded"}`: 4,
+		})
+	})
 }
 
 // countsByTask returns the count of the histogram of run times for each value of the label "task".

@@ -286,6 +286,30 @@ func TestScrapesSucceedWhilePoolsComeAndGo(t *testing.T) {
 	wg.Wait()
 }
 
+// interruptedPool calls a function at each call of Stats, and so in the middle of Register.
+type interruptedPool func()
+
+func (interruptedPool) Name() string            { return "p" }
+func (f interruptedPool) Stats() executor.Stats { f(); return executor.Stats{} }
+
+func TestAnUnregisterThatMeetsARegisterLeavesNoSeriesBehind(t *testing.T) {
+	reg := prometheus.NewRegistry()
+	var m executorprom.Metrics
+	m.Option()
+	for range 20 {
+		var rival sync.WaitGroup
+		require.NoError(t, m.Register(reg, interruptedPool(sync.OnceFunc(func() {
+			rival.Go(m.Unregister)
+			for range 100 {
+				runtime.Gosched()
+			}
+		}))))
+		rival.Wait()
+		m.Unregister()
+		require.Empty(t, scrape(t, reg, "p"))
+	}
+}
+
 func TestBadInputIsErrInvalid(t *testing.T) {
 	reg := prometheus.NewRegistry()
 	_, used := registered(t, reg, "first")

@@ -1,8 +1,6 @@
 package executorprom_test
 
 import (
-	"context"
-	"runtime"
 	"testing"
 	"testing/synctest"
 	"weak"
@@ -103,23 +101,4 @@ func TestZeroValuesAreSafe(t *testing.T) {
 	reg := prometheus.NewPedanticRegistry()
 	require.NoError(t, new(executorprom.Metrics).RegisterForkJoin(reg, "", new(forkjoin.Pool)))
 	assert.Contains(t, scrape(t, reg, ""), "executor_workers")
-}
-
-func TestAnUnregisterThatMeetsARegisterLeavesNoSeriesBehind(t *testing.T) {
-	reg := prometheus.NewRegistry()
-	p, m := build(t)
-	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for ctx.Err() == nil {
-			m.Unregister()
-			runtime.Gosched()
-		}
-	}()
-	defer func() { stop(); <-done }()
-	for range 2000 {
-		require.NoError(t, m.Register(reg, p))
-		m.Unregister()
-	}
 }
