@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/executor/executor"
 )
 
 func main() {
@@ -33,6 +35,7 @@ func run() error {
 		adminAddr = flag.String("admin", "127.0.0.1:8081", "address for /metrics, /pool, /debug/executor/ and /debug/pprof/; keep it private")
 		workers   = flag.Int("workers", runtime.GOMAXPROCS(0), "pictures drawn at once")
 		queue     = flag.Int("queue", 4*runtime.GOMAXPROCS(0), "requests that may wait")
+		adaptive  = flag.Int("adaptive", 0, "in place of -workers, find the best number up to this one, and shed the oldest requests")
 		grace     = flag.Duration("grace", 20*time.Second, "how long to drain after SIGTERM")
 		noPool    = flag.Bool("nopool", false, "draw on each request's own goroutine, for comparison")
 	)
@@ -42,7 +45,11 @@ func run() error {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	s, err := newService(*workers, *queue)
+	var opts []executor.Option
+	if *adaptive != 0 {
+		opts = adaptiveOptions(*adaptive, *queue)
+	}
+	s, err := newService(*workers, *queue, opts...)
 	if err != nil {
 		return err
 	}

@@ -36,19 +36,20 @@ type service struct {
 	noPool    bool
 }
 
-func newService(workers, queue int) (*service, error) {
+// newService applies opts last, so they may replace the fixed size and the FIFO queue.
+func newService(workers, queue int, opts ...executor.Option) (*service, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	var metrics executorprom.Metrics
 	var probe inspect.Probe
-	pool, err := executor.NewFixed(workers,
+	pool, err := executor.NewFixed(workers, append([]executor.Option{
 		executor.WithName("render"),
 		executor.WithQueueCap(queue),
 		executor.WithRejectPolicy(executor.Abort),
 		metrics.Option(),
 		probe.Option(),
-	)
+	}, opts...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +64,11 @@ func newService(workers, queue int) (*service, error) {
 		probe.Register(inspector, pool),
 		inspect.AddKeyed(&probe, "tenants", tenants),
 	)
+}
+
+// adaptiveOptions make a pool what NewAdaptive would return, but for its queue's capacity.
+func adaptiveOptions(maxWorkers, queue int) []executor.Option {
+	return []executor.Option{executor.WithAdaptiveSize(1, maxWorkers), executor.WithQueue(executor.NewSheddingQueue(queue))}
 }
 
 func (s *service) publicRoutes() http.Handler {
@@ -104,32 +110,22 @@ func (s *service) handleRender(w http.ResponseWriter, r *http.Request) {
 
 // render draws under ctx. If that ends, the task leaves the queue at once, or is told to stop.
 func (s *service) render(ctx context.Context, tenant string, size int) ([]byte, error) {
-	switch {
-	case s.noPool:
+	if s.noPool {
 		return s.draw(ctx, size)
-	case tenant != "":
-		return s.renderInTurn(ctx, tenant, size)
 	}
-	future, err := executor.Submit(ctx, s.pool, func(ctx context.Context) ([]byte, error) {
-		return s.draw(ctx, size)
-	})
-	if err != nil {
-		return nil, err
+	var e executor.Executor = s.pool
+	if tenant != "" {
+		e = s.tenants.For(tenant) // one picture at a time, so that no tenant takes every worker
 	}
-	return future.Get(ctx)
-}
-
-// renderInTurn draws a tenant's pictures one at a time, so that no tenant takes every worker.
-func (s *service) renderInTurn(ctx context.Context, tenant string, size int) ([]byte, error) {
 	draw := func(ctx context.Context) ([]byte, error) { return s.draw(ctx, size) }
-	future, err := executor.Submit(ctx, s.tenants.For(tenant), draw, executor.Named("draw"))
+	future, err := executor.Submit(ctx, e, draw, executor.Named("draw"))
 	if err != nil {
 		return nil, err
 	}
 	return future.Get(ctx)
 }
 
-// handleResize sets the number of workers and the queue's capacity, both or neither.
+// handleResize sets the number of workers and the queue's capacity, both or neither. It ends any adaptive sizing.
 func (s *service) handleResize(w http.ResponseWriter, r *http.Request) {
 	workers, errWorkers := strconv.Atoi(r.FormValue("workers"))
 	queue, errQueue := strconv.Atoi(r.FormValue("queue"))

@@ -1,5 +1,5 @@
 // Overload measures the service's capacity, then sends it a multiple of that on
-// loopback, with its pool and without, and prints the latencies and peak memories.
+// loopback, with fixed pools, an adaptive one and none, and prints the latencies and peak memories.
 // Run it from examples/service, on Linux:
 //
 //	go run ./overload
@@ -27,6 +27,7 @@ var (
 	factor   = flag.Float64("factor", 3, "load, as a multiple of the capacity")
 	duration = flag.Duration("duration", 10*time.Second, "how long to send to each variant")
 	timeout  = flag.Duration("timeout", 5*time.Second, "when a client gives up")
+	sweep    = flag.Bool("sweep", false, "also try other fixed sizes")
 )
 
 func main() {
@@ -52,7 +53,7 @@ func run() error {
 
 	// A closed loop of two clients for each core keeps the cores busy and nothing waiting for long.
 	clients := uint64(2 * runtime.GOMAXPROCS(0))
-	closed, err := measure(service, "-nopool", vegeta.Rate{}, 3*time.Second, vegeta.Workers(clients), vegeta.MaxWorkers(clients))
+	closed, err := measure(service, []string{"-nopool"}, vegeta.Rate{}, 3*time.Second, vegeta.Workers(clients), vegeta.MaxWorkers(clients))
 	if err != nil {
 		return err
 	}
@@ -63,17 +64,34 @@ func run() error {
 
 	fmt.Println("| | Sent | 200 | 503 | Timed out | Other | 200: median | 200: p99 | 503: p99 | Peak memory |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
-	for _, variant := range [][2]string{{"Pool", "-nopool=false"}, {"No pool", "-nopool"}} {
+	for _, variant := range variants() {
 		// An open loop: requests leave on time, however many are unanswered.
-		r, err := measure(service, variant[1], rate, *duration)
+		r, err := measure(service, variant.flags, rate, *duration)
 		if err != nil {
 			return err
 		}
-		fmt.Printf("| %s | %d | %d | %d | %d | %d | %s | %s | %s | %d MiB |\n", variant[0],
+		fmt.Printf("| %s | %d | %d | %d | %d | %d | %s | %s | %s | %d MiB |\n", variant.name,
 			r.served.Requests+r.refused.Requests+r.timedOut+r.other, r.served.Requests, r.refused.Requests, r.timedOut, r.other,
 			quantile(&r.served, .5), quantile(&r.served, .99), quantile(&r.refused, .99), r.peak>>20)
 	}
 	return nil
+}
+
+type variant struct {
+	name  string
+	flags []string
+}
+
+func variants() (all []variant) {
+	cores := runtime.GOMAXPROCS(0)
+	sizes := []int{cores}
+	if *sweep {
+		sizes = []int{cores, 2 * cores, 4 * cores, 16 * cores}
+	}
+	for _, n := range sizes {
+		all = append(all, variant{fmt.Sprintf("%d workers", n), []string{fmt.Sprint("-workers=", n)}})
+	}
+	return append(all, variant{"Adaptive", []string{"-adaptive=1000", "-queue=1024"}}, variant{"No pool", []string{"-nopool"}})
 }
 
 type result struct {
@@ -103,10 +121,10 @@ func quantile(m *vegeta.Metrics, q float64) string {
 }
 
 // measure loads a new process of the service, and stops it with SIGTERM.
-func measure(service, mode string, rate vegeta.Rate, d time.Duration, opts ...func(*vegeta.Attacker)) (r result, err error) {
+func measure(service string, flags []string, rate vegeta.Rate, d time.Duration, opts ...func(*vegeta.Attacker)) (r result, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), d+*timeout+time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, service, "-addr=127.0.0.1:0", "-admin=127.0.0.1:0", mode)
+	cmd := exec.CommandContext(ctx, service, append([]string{"-addr=127.0.0.1:0", "-admin=127.0.0.1:0"}, flags...)...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.StdoutPipe()
 	if err != nil {
