@@ -24,7 +24,7 @@ func NewAdaptive(max int, opts ...Option) (*Pool, error) {
 // all the throughput there is, and follow that as it changes. It goes by how long tasks run and how
 // many fail, and needs no timer or goroutine. [Stats] gives the present size as both Core and Max.
 //
-// The size holds while it is not the bottleneck. While it is, it dips by about two fifths now and
+// The size holds while it is not the bottleneck. While it is, it dips by about a third now and
 // then, for a moment, to tell slow tasks from a crowded downstream. It changes only when a task
 // ends, so min should be above the number of tasks that may run for good.
 //

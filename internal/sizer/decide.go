@@ -6,11 +6,11 @@ import (
 )
 
 const (
-	dipDepth    = 0.75 // a dip's size, over the knee
-	deeperDip   = 0.6  // a further dip's size, over that of the one before
-	deepestKnee = 0.1  // one sample puts the knee no lower than this share of the concurrency
-	costJump    = 1.4  // a cost this many times the expected one starts a dip
-	drift       = 1.3  // the base may rise, or the knee fall, this many times without further proof
+	dipDepth    = 0.8 // a dip's size, over the knee
+	deeperDip   = 0.6 // a further dip's size, over that of the one before
+	deepestKnee = 0.1 // one sample puts the knee no lower than this share of the concurrency
+	costJump    = 1.4 // a cost this many times the expected one starts a dip
+	drift       = 1.3 // the base may rise, or the knee fall, this many times without further proof
 
 	// The values of Controller.flats from which samples are short, and from which the size doubles.
 	hurrying, doubling = 2, 3
@@ -155,7 +155,7 @@ func (c *Controller) track() {
 		}
 		c.knee, c.flats = knee, min(c.flats+1, doubling)
 		c.resize(max(target(knee), size*float64(c.flats+1)/2))
-	case jumped || !c.base.confirmed:
+	case jumped || !c.base.confirmed || noise > 0.15 && c.base.weight < s.succeeded/2: // the last: the base is too rough
 		c.dipBelow(1 / ratio)
 	default:
 		if c.flats >= hurrying {
@@ -194,7 +194,7 @@ func (c *Controller) endDip(failing bool) {
 			if guessed && ratio >= 1 { // growth was stopped for nothing
 				c.flats = hurrying
 			}
-			if ratio > costJump || failing { // the tasks have changed, and the size had no part in it
+			if ratio > costJump && drift*s.cost() > c.highestCost || failing { // the size had no part in the change
 				next = max(next, float64(c.beforeDip))
 			}
 		}
@@ -232,7 +232,10 @@ func (c *Controller) dipBelow(share float64) {
 
 func (c *Controller) dip(size float64) {
 	if !c.dipping {
-		c.beforeDip = c.size
+		c.beforeDip, c.highestCost = c.size, 0
+	}
+	if c.sample.succeeded > 0 {
+		c.highestCost = max(c.highestCost, c.sample.cost())
 	}
 	c.dipping, c.routineDip, c.flats = true, false, 0
 	c.resize(min(size, float64(c.size-1)))

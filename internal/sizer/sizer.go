@@ -60,14 +60,15 @@ type Controller struct {
 
 	flats      int // the samples in a row whose cost was at the base
 	raisedFrom int // the size before this sample, if that was lower
-	tooMany    int // a size that brought refusals since the last routine dip, or 0
+	tooMany    int // a size that brought refusals since the last line of the grid, or 0
 
-	dipping    bool
-	beforeDip  int // the size
-	outage     outage
-	dipPeriod  time.Duration // before it is rounded up to a power of two
-	lastEnd    time.Duration
-	routineDip bool // the next line of the grid starts a dip
+	dipping     bool
+	beforeDip   int     // the size
+	highestCost float64 // since just before the dip
+	outage      outage
+	dipPeriod   time.Duration // before it is rounded up to a power of two
+	lastEnd     time.Duration
+	routineDip  bool // the next line of the grid starts a dip
 }
 
 // New returns a controller whose size starts at size and stays from least to most, which are at
@@ -110,14 +111,15 @@ func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy in
 
 	shift := bits.Len64(uint64(c.dipPeriod))
 	crossedGrid := now>>shift > c.lastEnd>>shift
-	c.lastEnd = max(c.lastEnd, now)
+	if c.lastEnd = max(c.lastEnd, now); crossedGrid {
+		c.tooMany = 0
+	}
 
 	switch {
 	case failed && c.raiseIsRefused():
 		c.tooMany, c.flats = c.size, 0
 		c.resize(float64(c.raisedFrom))
 	case crossedGrid && c.routineDip:
-		c.tooMany = 0
 		c.dip(dipDepth * c.knee)
 	case c.sampleIsComplete():
 		s.guessPending(c.pendingWork())

@@ -77,7 +77,7 @@ func (t *trial) toPool(int) executor.Executor { return t.pool }
 // many in the second half. A query that is given up costs its connection.
 func postgres(url string) workload {
 	const connections = 90 // below the server's default limit
-	return workload{"postgres", []int{8, 16, 32, 48, 64, connections}, func(t *trial) error {
+	return workload{"postgres", []int{6, 16, 32, 64, connections}, func(t *trial) error {
 		ctx := context.Background()
 		config, err := pgxpool.ParseConfig(url)
 		if err != nil {
