@@ -32,7 +32,7 @@ func main() {
 	everything := regexp.MustCompile("")
 	flag.TextVar(&cfg.scenarios, "run", everything, "run only the named scenarios that match this `regexp`")
 	flag.TextVar(&cfg.contenders, "contenders", everything, "run only the contenders that match this `regexp`")
-	flag.Uint64Var(&cfg.seed, "seed", 1000, "the first seed; the controller was tuned on those below 1000")
+	flag.Uint64Var(&cfg.seed, "seed", 2000, "the first seed; the controller was tuned on those below 2000")
 	flag.IntVar(&cfg.seeds, "seeds", 5, "runs of each named scenario")
 	flag.IntVar(&cfg.mixtures, "mixtures", 200, "random scenarios")
 	flag.IntVar(&cfg.stretch, "stretch", 1, "make each run this many times as long")

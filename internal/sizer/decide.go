@@ -55,7 +55,7 @@ func (c *Controller) tolerance() float64 {
 
 // noise is the relative standard error of the ratio of the sample's cost to one of n successes.
 func (c *Controller) noise(n float64) float64 {
-	return 0.02 + math.Sqrt(c.variation*(1/c.sample.succeeded+1/n))
+	return 0.02 + math.Sqrt(max(c.variation, c.sample.variation())*(1/c.sample.succeeded+1/n))
 }
 
 // atBase reports whether chance explains the difference between the sample's cost and the base.
@@ -130,6 +130,9 @@ func (c *Controller) track() {
 		flat = flat || ratio < 1+min(max(1.5*noise, 0.15), 0.5) || !c.base.confirmed && c.atBase() && !s.timesOut()
 	}
 
+	// A few tasks that vary a lot are no ground for shrinking, which would make the next sample smaller still.
+	vague := noise > 0.25 && s.succeeded < 100 && c.atBase() && !s.timesOut()
+
 	// A pool that was full only at times may grow, to be ready for a burst, if that is clearly safe.
 	if !c.saturated() && (s.peak < c.size || !flat || noise > 0.25) {
 		if jumped && s.timesOut() { // the callers' deadlines are all that limits the concurrency
@@ -149,6 +152,9 @@ func (c *Controller) track() {
 	c.base.confirmed = c.base.confirmed || knee > drift*float64(c.base.peak)
 
 	switch {
+	case vague && !flat:
+		c.base.refine(s)
+		c.resize(size * 1.25)
 	case flat && (c.base.confirmed || c.size < c.max):
 		if c.flats >= hurrying && ratio < 1+noise {
 			c.base.refine(s)
@@ -164,7 +170,7 @@ func (c *Controller) track() {
 		c.knee, c.flats, c.outage = max((c.knee+knee)/2, c.leastKnee), 0, noOutage
 		c.resize(target(c.knee))
 	}
-	c.routineDip = !c.dipping && c.flats < hurrying
+	c.routineDip = !c.dipping && c.flats < hurrying && !vague
 }
 
 // endDip answers the sample of a dip.

@@ -18,7 +18,7 @@
 // of the wall clock, so that pools that share a downstream make room for each other's measurement.
 // Otherwise each would take the others' load for part of the base, and all would grow without end.
 //
-// The constants were tuned with bench/adaptive, on seeds below 1,000.
+// The constants were tuned with bench/adaptive, on seeds below 2,000.
 package sizer
 
 import (
