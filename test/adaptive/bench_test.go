@@ -1,6 +1,7 @@
 package adaptive_test
 
 import (
+	"context"
 	"runtime"
 	"testing"
 
@@ -27,7 +28,7 @@ func BenchmarkEmptyTasks(b *testing.B) {
 			}
 			p := FixedPool(b, n, opts...)
 			for b.Loop() {
-				if err := p.ExecuteContext(b.Context(), Noop); err != nil {
+				if err := p.ExecuteContext(context.Background(), Noop); err != nil {
 					require.NoError(b, err)
 				}
 			}
