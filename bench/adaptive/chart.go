@@ -79,7 +79,7 @@ func newPanel(label string, top float64) *plot.Plot {
 	p := plot.New()
 	p.BackgroundColor = nil
 	p.Y.Label.Text, p.Y.Min, p.Y.Max, p.X.Min = label, 0, top, 0
-	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, 250
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.Padding = true, true, 235, 3
 	styles := []*text.Style{&p.Legend.TextStyle}
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
 		axis.Color, axis.Tick.Color = grey, grey
