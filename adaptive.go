@@ -115,5 +115,6 @@ func (o *loadObserver) endedLocked(sample uint64, r result) {
 	if size := o.controller.Size(); size != p.max {
 		p.lockPut()
 		p.resizeLocked(size, size)
+		p.queue.fastTake = false // until the locks are released, or this worker would take a task when it should retire
 	}
 }

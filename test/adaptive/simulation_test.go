@@ -93,7 +93,7 @@ func TestTheRealPoolAgreesWithTheSimulatedOne(t *testing.T) {
 				return &realPool{sim, adaptivePool(t, loadsim.MaxSize), clock, map[*loadsim.Request]call{}, news}
 			})
 			t.Logf("goodput: simulated %.4f, real %.4f", want.Goodput, got.Goodput)
-			assert.InDelta(t, want.Goodput, got.Goodput, 0.02)
+			assert.InDelta(t, want.Goodput, got.Goodput, 0.01)
 			assert.InEpsilon(t, want.Concurrency, got.Concurrency, 0.05)
 			assert.Greater(t, got.Goodput, 0.85)
 			if s.Batch > 0 {
