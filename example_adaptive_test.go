@@ -9,7 +9,7 @@ import (
 	"github.com/executor/executor"
 )
 
-func ExampleNewAdaptive() {
+func ExampleNewAdaptive_overload() {
 	ctx := context.Background()
 	query := func(context.Context) (string, error) { return "42 rows", nil }
 
