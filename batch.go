@@ -100,7 +100,7 @@ func newBatch(ctx context.Context, e Executor, opts []BatchOption) (*batch, erro
 			return nil, err
 		}
 	}
-	b.ctx, b.endCtx = context.WithCancelCause(ctx)
+	b.ctx, b.endCtx = taskctx.WithCancelCause(ctx)
 	b.closed = errGroupOver
 	b.inTask = taskctx.Nearest[*place](ctx) != nil
 	b.nested = b.inTask && b.pool.parentTask(ctx) != nil

@@ -343,7 +343,9 @@ func (b *bulkhead) settleLocked() {
 	p := b.set.pool
 	b.advanceLocked()
 	b.unsettled = false
+	var askedAt time.Duration // a token that falls due after this may have come too late for the submitters
 	if !b.room.empty() {
+		askedAt = b.now()
 		b.room.admitLocked(p)
 	}
 	if b.unsettled {
@@ -359,7 +361,7 @@ func (b *bulkhead) settleLocked() {
 		}
 	case head != nil && head.slotAvailable():
 		wakeAt = b.bucket.NextToken()
-	case head == nil && !b.room.empty() && b.running < b.limits.Running && !b.hasToken():
+	case head == nil && !b.room.empty() && b.running < b.limits.Running && b.bucket.NextToken() > askedAt:
 		wakeAt = b.bucket.NextToken()
 	}
 	if wakeAt != bucket.Never {

@@ -202,15 +202,18 @@ func (cw *contextWatcher) watchBacklog(next *chores) {
 			ctx := batch[i].task.context()
 			if batch[i].signal = taskctx.SignalOf(ctx); batch[i].signal.Done() != nil && hasAfterFunc(ctx) {
 				w := &watch{signal: batch[i].signal, private: true}
-				w.stop = context.AfterFunc(ctx, func() { cw.expire(w) })
+				// context.AfterFunc would call ctx when it fires, which may be after the task has finished.
+				w.stop = ctx.(afterFuncer).AfterFunc(func() { go cw.expire(w) })
 				batch[i].private = w
 			}
 		})
 	}
 }
 
+type afterFuncer interface{ AfterFunc(func()) func() bool }
+
 func hasAfterFunc(ctx context.Context) bool {
-	_, ok := ctx.(interface{ AfterFunc(func()) func() bool })
+	_, ok := ctx.(afterFuncer)
 	return ok
 }
 
@@ -245,7 +248,7 @@ func (cw *contextWatcher) watchPrivatelyLocked(t *task, w *watch) {
 	case t.stage() != stageWaiting:
 		cw.forgetLocked(t)
 	case taskctx.Closed(w.signal.Done()):
-		cw.pool.dropLocked(t, nil)
+		go cw.expire(w) // not here: this may be a worker that is parked, or has claimed a task
 	}
 }
 

@@ -121,6 +121,9 @@ func (r *request) contextErr(shutDown bool) error {
 	} else if err == nil {
 		err = r.scope.ctx.Err()
 	}
+	if err == nil { // it has closed its Done channel, and is about to have an error
+		err = context.Canceled
+	}
 	if shutDown {
 		return fmt.Errorf("%w: %w", ErrShutdown, err)
 	}

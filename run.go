@@ -289,10 +289,10 @@ func (p *Pool) runAndFinish(t *task, r result, before *chores) {
 		p.unlock()
 	}()
 	defer func() {
+		defer t.run(&r)
 		if c := t.runContext(); c.Data != nil {
-			c.Data.beyond = p.beyondGuests(t.context())
+			p.guard(nil, func() { c.Data.beyond = p.beyondGuests(t.context()) })
 		}
-		t.run(&r)
 	}()
 	if before != nil {
 		before.run()

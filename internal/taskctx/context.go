@@ -111,6 +111,17 @@ func (l *parentLink) seal(err error) {
 	l.mu.Unlock()
 }
 
+// WithCancelCause is context.WithCancelCause, except that once cancel has
+// returned, parent is called only on behalf of those who call the new context.
+func WithCancelCause(parent context.Context) (context.Context, context.CancelCauseFunc) {
+	link := &parentLink{Signal: SignalOf(parent), ctx: parent}
+	ctx, cancel := context.WithCancelCause(link)
+	return ctx, func(cause error) {
+		cancel(cause)
+		link.seal(nil)
+	}
+}
+
 // Ending returns why the context has ended, as far as End and Return have said.
 func (c *Context[T]) Ending() Ending { return Ending(c.state.Load() & endingMask) }
 
@@ -190,6 +201,9 @@ func (c *Context[T]) standardize(timeout time.Duration) *standard {
 			parent, s.stopTimer = context.WithTimeout(parent, timeout)
 		}
 		s.Context, s.cancel = context.WithCancelCause(parent)
+		if c.Ending() == ByParent && c.Parent.Err() == nil {
+			s.cancel(nil) // the parent has been recycled since it ended
+		}
 		if !c.std.CompareAndSwap(nil, s) {
 			s.stop(nil)
 			s = c.std.Load()

@@ -103,6 +103,9 @@ func TestZeroValuesListsEveryExportedTypeThatHasMethods(t *testing.T) {
 	require.NotEmpty(t, files)
 	receiver := regexp.MustCompile(`(?m)^func \(\w* ?\*?([A-Z]\w*)[^)]*\) [A-Z]`)
 	for _, file := range files {
+		if strings.HasSuffix(file, "_test.go") {
+			continue
+		}
 		for _, m := range receiver.FindAllSubmatch(Granted(os.ReadFile(file)), -1) {
 			assert.True(t, listed[string(m[1])], "%s, in %s", m[1], file)
 		}

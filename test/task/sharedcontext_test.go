@@ -226,3 +226,18 @@ func TestADetachedTaskOfAGroupStaysQueuedWhenTheGroupsContextEnds(t *testing.T) 
 		require.NoError(t, g.Wait())
 	})
 }
+
+func TestEachOfAFloodOfTasksWithAContextIsCountedByItsOwnOutcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 1, new(HandlerLog).Option())
+		release := HoldWorkers(t, p, 1)
+		for range 5 {
+			require.NoError(t, p.ExecuteContext(context.Background(), Failing(ErrTask)))
+			require.NoError(t, p.ExecuteContext(context.Background(), Noop))
+		}
+		release()
+		require.NoError(t, p.Close())
+		assert.EqualValues(t, 5, p.Stats().Failed)
+		assert.EqualValues(t, 1+5, p.Stats().Succeeded)
+	})
+}
