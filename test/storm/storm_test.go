@@ -99,6 +99,8 @@ type storm struct {
 	hooked    bool
 	meddled   bool
 
+	extras stormExtras
+
 	plain    stormLane
 	bulkhead stormLane
 	keys     []stormLane // stormKeys for each producer
@@ -126,6 +128,7 @@ const (
 type stormLane struct {
 	executor.Executor
 	slots *stormGauge // nil for the pool itself
+	outer *stormGauge // of the bulkhead that contains it, if any
 	last  int         // the latest ordered task to start; the pool alone keeps this free of races
 }
 
@@ -166,6 +169,7 @@ func newStorm(t *testing.T, rng *rand.Rand) *storm {
 	} else {
 		s.buildGeneral(opts)
 	}
+	s.buildExtras()
 	s.plain.Executor = s.pool
 	s.running.limit = int32(s.most)
 	for _, policy := range s.policies {
@@ -176,8 +180,8 @@ func newStorm(t *testing.T, rng *rand.Rand) *storm {
 	for range 1 + rng.IntN(8) {
 		s.methods = append(s.methods, stormMethod(rng.IntN(int(stormMethods))))
 	}
-	s.about += fmt.Sprintf("; %+v; %d tasks, stop at %d, %d producers, policies %v, methods %v, calm %d, hooks %t, meddling %t",
-		s.pool.Stats(), len(s.tasks), s.stopAt, s.producers, s.policies, s.methods, s.calm, s.hooked, s.meddled)
+	s.about += fmt.Sprintf("; %+v; %d tasks, stop at %d, %d producers, policies %v, methods %v, calm %d, hooks %t, meddling %t, extras %d",
+		s.pool.Stats(), len(s.tasks), s.stopAt, s.producers, s.policies, s.methods, s.calm, s.hooked, s.meddled, s.extras.often)
 	return s
 }
 
@@ -215,22 +219,27 @@ func (s *storm) buildGeneral(opts []executor.Option) {
 	} else if capacity == executor.Unbounded {
 		core = s.most
 	}
+	queue, sheds := order.NewQueue(capacity), !s.single && rng.IntN(8) == 0
+	if sheds {
+		queue = executor.NewSheddingQueue(capacity)
+	}
 	var err error
-	s.general, err = construct(append(opts, executor.WithWorkers(core, s.most), executor.WithQueue(order.NewQueue(capacity)), s.policyOption(rng))...)
+	s.general, err = construct(append(opts, executor.WithWorkers(core, s.most), executor.WithQueue(queue), s.policyOption(rng))...)
 	require.NoError(s.t, err)
-	s.pool, s.about = s.general, fmt.Sprintf("order %d, grow first %t, single %t", order, growFirst, s.single)
+	s.pool, s.about = s.general, fmt.Sprintf("order %d, shedding %t, grow first %t, single %t", order, sheds, growFirst, s.single)
 	if rng.IntN(2) == 0 {
 		return
 	}
 	s.limited, err = executor.NewLimited(s.general, stormLimits(rng, stormBulkheadSlots))
 	require.NoError(s.t, err)
-	s.keyed, err = executor.NewKeyed[int](s.general, stormLimits(rng, 1))
-	require.NoError(s.t, err)
 	s.bulkhead = stormLane{Executor: s.limited, slots: &stormGauge{limit: stormBulkheadSlots}}
+	outer := stormPick(rng, &stormLane{Executor: s.general}, &s.bulkhead)
+	s.keyed, err = executor.NewKeyedIn[int](outer.Executor, stormLimits(rng, 1))
+	require.NoError(s.t, err)
 	for key := range s.producers * stormKeys {
-		s.keys = append(s.keys, stormLane{Executor: s.keyed.For(key), slots: &stormGauge{limit: 1}})
+		s.keys = append(s.keys, stormLane{Executor: s.keyed.For(key), slots: &stormGauge{limit: 1}, outer: outer.slots})
 	}
-	s.about += ", lines"
+	s.about += fmt.Sprintf(", lines, nested %t", outer.slots != nil)
 }
 
 func stormLimits(rng *rand.Rand, slots int) executor.Limits {
@@ -248,14 +257,14 @@ func (s *storm) policyOption(rng *rand.Rand) executor.Option {
 
 // hear is the error handler.
 func (s *storm) hear(_ executor.Task, err error) {
-	if pe, ok := errors.AsType[*executor.PanicError](err); ok {
+	if errors.Is(err, executor.ErrNotRun) { // its reason may be a dependency's panic
+		s.heardDrops.Add(1)
+	} else if pe, ok := errors.AsType[*executor.PanicError](err); ok {
 		if pe.Value == stormPanicked {
 			s.heardPanics.Add(1)
 		} else if pe.Value != "hook" {
 			s.t.Errorf("a stray panic: %v\n%s", pe.Value, pe.Stack)
 		}
-	} else if errors.Is(err, executor.ErrNotRun) {
-		s.heardDrops.Add(1)
 	} else if !errors.Is(err, executor.ErrGoexit) && !errors.Is(err, errStormFailed) {
 		s.t.Errorf("a stray error: %v", err)
 	}
@@ -342,7 +351,9 @@ func (s *storm) stop(how int, grace time.Duration) {
 func (s *storm) meddle(rng *rand.Rand) {
 	for over := false; !over; {
 		var err error
-		switch most := 1 + rng.IntN(s.most); rng.IntN(8) {
+		switch most := 1 + rng.IntN(s.most); rng.IntN(10) {
+		case 8, 9:
+			s.meddleWithExtras(rng)
 		case 0:
 			s.pool.Pause()
 			stormNap(rng.Uint64())
@@ -396,7 +407,7 @@ func (s *storm) checkStats(st executor.Stats) {
 // audit compares each task's own record with what the pool has said, and returns the pool's figures.
 func (s *storm) audit() executor.Stats {
 	t, stats := s.t, s.pool.Stats()
-	var accepted, refused, series, unheard, ran, maybeRefused uint64
+	var accepted, refused, series, unheard, ran, maybeRefused, tries, cutShort uint64
 	var endings [stormEndings]uint64
 	for i := range s.tasks[:min(int(s.issued.Load()), len(s.tasks))] {
 		task := &s.tasks[i]
@@ -414,13 +425,15 @@ func (s *storm) audit() executor.Stats {
 			continue
 		default:
 			accepted++
-			if task.runs.Load() == 0 && task.unheard {
+			if task.runs.Load()+task.tries.Load() == 0 && task.unheard {
 				unheard++
 			}
 		}
-		if task.runs.Load() > 0 {
+		if tries += uint64(task.tries.Load()); task.runs.Load() > 0 {
 			ran++
 			endings[task.ending]++
+		} else if task.tries.Load() > 0 {
+			cutShort++
 		}
 	}
 	seriesRuns, seriesFailures := uint64(s.seriesRuns.Load()), uint64(s.seriesFailure.Load())
@@ -432,18 +445,19 @@ func (s *storm) audit() executor.Stats {
 		}
 	}
 	s.checkStats(stats)
+	s.auditExtras()
 	between("Accepted", stats.Accepted, accepted, series) // a series may have armed a run that never started
 	between("Rejected", stats.Rejected, refused, maybeRefused-uint64(s.batched.Load()))
 	between("Succeeded", stats.Succeeded, endings[stormSucceeded]+seriesRuns-seriesFailures, 0)
-	between("Failed", stats.Failed, endings[stormFailed]+seriesFailures, 0)
+	between("Failed", stats.Failed, endings[stormFailed]+seriesFailures+cutShort, 0)
 	between("Panicked", stats.Panicked, endings[stormPanicked]+endings[stormExited], 0)
 	between("what is left", uint64(stats.Queued+stats.Active+stats.Workers+stats.Blocked), 0, 0)
 	between("panics reported", uint64(s.heardPanics.Load()), endings[stormPanicked], 0)
 	between("drops that only the error handler hears of", unheard, uint64(s.heardDrops.Load()), uint64(s.handedBack.Load()))
 	if s.hooked {
-		between("BeforeExecute", uint64(s.before.Load()), ran, 0)
-		between("AfterExecute", uint64(s.after.Load()), ran, 0)
-		between("Dropped", uint64(s.dropped.Load()), stats.Accepted-ran, 0)
+		between("BeforeExecute", uint64(s.before.Load()), ran+tries, 0)
+		between("AfterExecute", uint64(s.after.Load()), ran+tries, 0)
+		between("Dropped", uint64(s.dropped.Load()), stats.Accepted-ran-cutShort, 0)
 		between("WorkerExit", uint64(s.parted.Load()), uint64(s.greeted.Load()), 0)
 		between("Terminated", uint64(s.tidied.Load()), 1, 0)
 	}

@@ -79,13 +79,17 @@ type stormTask struct {
 	period    time.Duration // of a series
 
 	// The submitter's.
-	method    stormMethod
-	verdict   stormVerdict
-	unheard   bool // it has no future, batch or OnDone
-	hasOnDone bool
-	prevented bool // Cancel returned true
-	future    stormWaitable
+	method     stormMethod
+	verdict    stormVerdict
+	unheard    bool // it has no future, batch or OnDone
+	hasOnDone  bool
+	prevented  bool // Cancel returned true
+	future     stormWaitable
+	flaky      int32 // attempts that fail before the one that counts as its run
+	usesLocal  bool
+	dependency *executor.Future[struct{}]
 
+	tries         atomic.Int32 // flaky attempts so far
 	runs, reports atomic.Int32
 	ending        stormEnding
 	reported      error // by OnDone
@@ -140,7 +144,7 @@ func (t *stormTask) options() (opts []executor.TaskOption) {
 			opts = append(opts, executor.Priority(int(t.roll(4))), executor.Named("storm"), executor.Tag(t))
 		}
 	}
-	return opts
+	return append(opts, t.extraOptions()...)
 }
 
 // Submit submits t by a method other than a batch's.
@@ -150,18 +154,35 @@ func (t *stormTask) submit(ctx context.Context, method stormMethod) {
 		method = stormFuture
 	}
 	t.method, t.verdict, t.unheard = method, stormAccepted, method <= stormContext
-	var err error
+	var (
+		err     error
+		request *stormRequest
+	)
 	switch method {
 	case stormExecute:
 		err = e.Execute(t.runBare)
 	case stormTry:
 		err = e.TryExecute(t.runBare)
 	case stormContext, stormOnDone:
+		if t.roll(min(s.calm, 8)) == 0 { // a context of its own
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithCancel(ctx)
+			defer stormIf(t.roll(2) == 0, cancel)
+		}
 		err = e.ExecuteContext(ctx, t.run, t.options()...)
 	case stormDelayed, stormSeries:
 		t.future, err = t.schedule(ctx)
 	default:
-		t.future, err = e.Submit(ctx, t.run, t.options()...)
+		given, opts, topLevel := ctx, t.options(), t.depth == 0
+		if method == stormAwaited && t.roll(2) == 0 {
+			request = &stormRequest{parent: ctx, task: t}
+			given, t.depth = request, stormDepth // a child's context would derive from it
+		}
+		var f *executor.Future[struct{}]
+		if f, err = e.Submit(given, t.run, opts...); err == nil && topLevel && s.extras.often > 0 {
+			s.extras.latest.Store(f)
+		}
+		t.future = f
 	}
 	if t.note(err); err != nil {
 		return
@@ -172,9 +193,18 @@ func (t *stormTask) submit(ctx context.Context, method stormMethod) {
 			if problem := t.explain(err); problem != "" {
 				s.t.Errorf("task %d, as Get returns: %s", t.id, problem)
 			}
+			if request != nil {
+				request.recycled.Store(true)
+			}
 		}
 	case stormCancelled:
 		t.prevented = t.future.Cancel()
+	}
+}
+
+func stormIf(cond bool, fn func()) {
+	if cond {
+		fn()
 	}
 }
 
@@ -223,7 +253,10 @@ func (t *stormTask) schedule(ctx context.Context) (f *executor.ScheduledFuture[s
 	return f, err
 }
 
-const stormTicks = 3
+const (
+	stormTicks = 3
+	stormDepth = 3 // of nested tasks
+)
 
 // Tick is a run of a series, which ends by failing.
 func (t *stormTask) tick(context.Context) error {
@@ -241,7 +274,7 @@ func (t *stormTask) tick(context.Context) error {
 
 // atWork moves the gauges, and checks their limits.
 func (t *stormTask) atWork(delta int32) {
-	for _, g := range [...]*stormGauge{&t.storm.running, t.lane.slots} {
+	for _, g := range [...]*stormGauge{&t.storm.running, t.lane.slots, t.lane.outer} {
 		if g != nil && g.now.Add(delta) > g.limit {
 			t.storm.t.Errorf("task %d passes a limit of %d at once (a line's: %t)", t.id, g.limit, g == t.lane.slots)
 		}
@@ -253,10 +286,9 @@ func (t *stormTask) run(ctx context.Context) error { return t.body(ctx, false) }
 
 func (t *stormTask) body(ctx context.Context, bare bool) error {
 	s := t.storm
-	t.runs.Add(1)
 	t.atWork(1)
 	defer t.atWork(-1)
-	if t.ordered {
+	if t.ordered && (t.lane.slots != nil || t.tries.Load() == 0) { // only a key keeps its order through a retry
 		if t.lane.last > t.id {
 			s.t.Errorf("task %d starts after task %d", t.id, t.lane.last)
 		}
@@ -264,6 +296,12 @@ func (t *stormTask) body(ctx context.Context, bare bool) error {
 	}
 	if !t.notBefore.IsZero() && time.Now().Before(t.notBefore) {
 		s.t.Errorf("task %d starts early", t.id)
+	}
+	if t.beginAttempt(ctx) {
+		return errStormFlaky
+	}
+	if t.runs.Add(1); t.usesLocal {
+		defer t.useLocal(ctx)()
 	}
 	if t.stops {
 		s.stop(2*int(t.roll(2)), 0)
@@ -285,7 +323,7 @@ func (t *stormTask) body(ctx context.Context, bare bool) error {
 			}
 		case n < 24:
 			runtime.Gosched()
-		case t.depth < 3:
+		case t.depth < stormDepth:
 			t.nest(ctx, bare)
 		}
 	}
@@ -385,8 +423,14 @@ func (s *storm) group(ctx context.Context, g *executor.Group, tasks func(func(*s
 		}
 	}()
 	for t := range tasks {
-		all, t.verdict = append(all, t), stormAccepted
-		if t.note(g.Go(ctx, t.run, t.options()...)); t.verdict == stormRefused {
+		add, try := g.Go, t.roll(s.calm) == 0
+		if all, t.verdict = append(all, t), stormAccepted; try {
+			add = g.TryGo
+		}
+		if t.note(add(ctx, t.run, t.options()...)); t.verdict == stormRefused {
+			if try { // which need not fail the group
+				all = all[:len(all)-1]
+			}
 			return
 		}
 	}
@@ -415,6 +459,8 @@ func (s *storm) invoke(ctx context.Context, e executor.Executor, tasks []*stormT
 func (t *stormTask) explain(err error) string {
 	var right bool
 	switch runs := t.runs.Load(); {
+	case runs == 0 && t.tries.Load() > 0:
+		right = errors.Is(err, errStormFlaky) && !errors.Is(err, executor.ErrNotRun)
 	case runs == 0:
 		right = errors.Is(err, executor.ErrNotRun)
 	case t.period > 0 && runs < stormTicks:
@@ -446,7 +492,7 @@ func (t *stormTask) audit() string {
 		wantReports = 1
 	}
 	runs, reports := t.runs.Load(), t.reports.Load()
-	if runs > mostRuns || reports != wantReports {
+	if runs > mostRuns || mostRuns == 0 && t.tries.Load() > 0 || reports != wantReports {
 		return fmt.Sprintf("%d runs and %d calls of OnDone; verdict %d, cancelled %t", runs, reports, t.verdict, t.prevented)
 	}
 	if reports > 0 && t.explain(t.reported) != "" {
@@ -455,6 +501,7 @@ func (t *stormTask) audit() string {
 	if t.future == nil {
 		return ""
 	}
+	runs += t.tries.Load()
 	if state := t.future.State(); runs > 0 && state != executor.TaskDone || runs == 0 && state != executor.TaskDropped {
 		return fmt.Sprintf("after %d runs, its future is %v", runs, state)
 	}
