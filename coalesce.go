@@ -48,6 +48,11 @@ func (tk *ticket) coalesceLocked() (placed bool) {
 		return false
 	}
 	t, oldTask, p := tk.task, old.task, b.set.pool
+	if b.serial() && old.returning && !old.hasSlot {
+		// It passed the line on a lent slot. The new task has no such claim, and keeps the order.
+		p.dropLocked(oldTask, errDiscarded)
+		return false
+	}
 	heldAt := oldTask.heldAt()
 	var to, from *ticket // at the line in which the old task waits, if it does
 	for newer, older := tk, old; newer != nil; newer, older = newer.outer, older.outer {

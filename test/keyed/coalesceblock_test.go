@@ -42,3 +42,20 @@ func TestACoalesceTaskIsNotRetriedWhileAnyLaterOneWaits(t *testing.T) {
 		assert.ErrorIs(t, AwaitErr(stale), executor.ErrDiscarded)
 	})
 }
+
+func TestATaskThatReplacesOneOnALentSlotDoesNotPassTheLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := BulkheadOn(t, FixedPool(t, 2), 1, executor.Unbounded)
+		var order Recorder[int]
+		Accepted(t, l, func(ctx context.Context) error {
+			time.Sleep(time.Second)
+			_ = SubmitAndWait(ctx, l, failAfterASecond, executor.Coalesce(), retryHourly)
+			return nil
+		})
+		Accepted(t, l, Adding(&order, 1))
+		time.Sleep(time.Minute)
+		Accepted(t, l, Adding(&order, 2), executor.Coalesce())
+		synctest.Wait()
+		assert.Equal(t, []int{1, 2}, order.All())
+	})
+}
