@@ -37,6 +37,7 @@ const stormPatience = time.Minute
 func TestEveryTaskHasExactlyOneOutcomeInAStorm(t *testing.T) {
 	seed, others, began := seeded.Seed(t), goleak.IgnoreCurrent(), time.Now()
 	var ran, dropped, refused, rounds uint64
+	goroutines := runtime.NumGoroutine()
 	for ; ran < uint64(*stormTasks) || time.Since(began) < *stormTime; rounds++ {
 		s := newStorm(t, rand.New(rand.NewPCG(seed, rounds)))
 		over := make(chan struct{})
@@ -52,13 +53,26 @@ func TestEveryTaskHasExactlyOneOutcomeInAStorm(t *testing.T) {
 			panic(fmt.Sprintf("round %d of -seed=%d hangs: %s", rounds, seed, s.about))
 		}
 		stats := s.audit()
-		assert.NoError(t, goleak.Find(others))
+		if !goroutinesFallTo(goroutines) {
+			assert.NoError(t, goleak.Find(others))
+		}
 		require.False(t, t.Failed(), "round %d: %s", rounds, s.about)
 		ran += stats.Succeeded + stats.Failed + stats.Panicked
 		dropped += stats.Discarded + stats.Canceled
 		refused += stats.Rejected
 	}
 	t.Logf("%d tasks ran, %d were dropped and %d refused, on %d pools in %v", ran, dropped, refused, rounds, time.Since(began).Round(time.Millisecond))
+}
+
+// goroutinesFallTo gives goroutines that are on their way out a moment. goleak
+// would too, but it panics if it meets one whose stack is over 100 frames deep.
+func goroutinesFallTo(n int) bool {
+	for began := time.Now(); runtime.NumGoroutine() > n; runtime.Gosched() {
+		if time.Since(began) > 5*time.Second {
+			return false
+		}
+	}
+	return true
 }
 
 // stormPool is what a Pool and a ScheduledPool share.
