@@ -82,24 +82,9 @@ var (
 	errStopped   = &notRunError{reason: ErrShutdown}
 )
 
-// ranError is an error that matches all that err does, but for ErrNotRun. It has
-// no Unwrap, through which errors.Is would find that after all.
-type ranError struct{ err error }
-
-func (e *ranError) Error() string        { return e.err.Error() }
-func (e *ranError) Is(target error) bool { return target != ErrNotRun && errors.Is(e.err, target) }
-func (e *ranError) As(target any) bool   { return errors.As(e.err, target) }
-
 // errorOfRun returns what a task that ran and returned err ends with. Callers take
 // ErrNotRun to mean that a task had no effect, so a dropped child's must not show.
-func errorOfRun(err error) error {
-	hide := false
-	guard.Catch(func() { hide = errors.Is(err, ErrNotRun) }) // the error's methods are user code
-	if hide {
-		return &ranError{err}
-	}
-	return err
-}
+func errorOfRun(err error) error { return guard.Hide(err, ErrNotRun) }
 
 // contextReason returns the error of a context that has ended, with its cause if that says more.
 func contextReason(ctx context.Context) error {

@@ -1,10 +1,10 @@
 package forkjoin
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/executor/executor"
+	"github.com/executor/executor/internal/guard"
 )
 
 var (
@@ -19,26 +19,9 @@ func notRun(reason error) error { return fmt.Errorf("%w: %w", executor.ErrNotRun
 
 // hideNotRun returns the error for a call that ran and ended with err. That is
 // err itself, unless err matches ErrNotRun, as the error of some other call may.
-func hideNotRun(err error) (result error) {
+func hideNotRun(err error) error {
 	if err == nil {
 		return nil
 	}
-	result = err
-	defer func() { _ = recover() }() // the methods of an error that is a nil pointer may panic
-	if errors.Is(err, executor.ErrNotRun) {
-		result = &ranError{err}
-	}
-	return result
+	return guard.Hide(err, executor.ErrNotRun)
 }
-
-// A ranError has the text of err, and matches all that err does except ErrNotRun.
-// It has no Unwrap method, which would let errors.Is find ErrNotRun after all.
-type ranError struct{ err error }
-
-func (e *ranError) Error() string { return e.err.Error() }
-
-func (e *ranError) Is(target error) bool {
-	return target != executor.ErrNotRun && errors.Is(e.err, target)
-}
-
-func (e *ranError) As(target any) bool { return errors.As(e.err, target) }
