@@ -1,13 +1,14 @@
 /*
  * The protocol of Pool and ScheduledPool, for spin. Run it with ./check.
  *
- * Names are those of the Go code. A section under both locks is one atomic step
- * that waits for mu, and a section under put alone is one that does not. Tasks
+ * Names are those of the Go code, less the suffix Locked.
+ * A section under both locks is one atomic step
+ * that waits for takeMu, and a section under putMu alone is one that does not. Tasks
  * and submitters are counted, not named. Any parked worker may be the top of the
  * stack, which covers the real order.
  *
- * Left out: Pause, lines, lending, series, watches, a lower max, WithGrowFirst,
- * and every policy but Block.
+ * Left out: Pause, lines, lending, series, a lower max, WithGrowFirst, inboxes,
+ * and every policy but Block. Contexts and workers in callbacks are in watch.pml.
  *
  * A lost wake-up is often made good by the next event, so Observer looks at
  * every state from which only a new event could move the pool on: a submit, a
@@ -21,9 +22,9 @@
 #define NO_REREAD        1 /* offerFast trusts its first reading of ctl */
 #define STALE_FLOOR      2 /* it reads ctl again, but not the core size */
 #define NO_SUMMON        3 /* a worker that takes a task wakes no other */
-#define NO_REPLACEMENT   4 /* settle starts no workers */
-#define EXPRESS_STAYS_ON 5 /* workers keep to their fast path while a submitter is blocked */
-#define SIGNAL_IGNORED   6 /* a worker whose timer fires does not look whether it was woken too */
+#define NO_REPLACEMENT   4 /* grow starts no workers */
+#define FAST_TAKE_STAYS  5 /* workers keep to their fast path while a submitter is blocked */
+#define SIGNAL_IGNORED   6 /* a worker whose keep-alive has ended does not look whether it was woken too */
 #define NO_UNBLOCK       7 /* shutdown leaves blocked submitters alone */
 #define NO_WIND_DOWN     8 /* shutdown leaves parked workers alone */
 #define TIDY_TWICE       9 /* Tidying may be entered again */
@@ -41,24 +42,24 @@ hidden byte SCHEDULED, MAX, TASKS, FAULT;
 byte state, workers; /* ctl */
 byte core, capacity;
 bit  coreTimeout;
-bit  mu;             /* held by a worker on its way from the fast path to search */
-bit  express, outstaying;
-byte credit, searching, busy, holds;
+bit  takeMu;         /* held by a worker on its way from the fast path to search */
+bit  fastTake;
+byte permits, searching, busy, holds;
 byte pending;        /* accepted and not finished */
-byte doomed;         /* of those, dropped and not yet concluded */
+byte dropping;       /* of those, dropped and not yet concluded */
 byte fifo, heap[3];  /* queued tasks; the heap by due time */
 byte now, leader, wakeAt;
 byte tidied;
 
-byte alive, claimed, idle, signalled; /* sets of workers, as leader and yielder are of at most one */
-byte yielder;
-byte arriving, atPut, blocked;        /* submitters: yet to come, between the two readings, in noRoom */
+byte alive, claimed, idle, signalled; /* sets of workers, as leader is of at most one */
+byte keptForPending;                  /* likewise */
+byte arriving, atPut, blocked;        /* submitters: yet to come, between the two readings, waiting for room */
 byte firstFloor;                      /* for STALE_FLOOR */
 
 byte chosen;         /* scratch: zero between steps */
 
 #define floor   (core > 0 -> core : 1)
-#define staffed (state == Running && workers >= floor)
+#define runningAtCore (state == Running && workers >= floor)
 #define heaped  (heap[0] + heap[1] + heap[2])
 #define queued  (fifo + heaped)
 #define head    (heap[0] -> 0 : (heap[1] -> 1 : 2))
@@ -80,8 +81,7 @@ inline choose(set) {
 /* The index is taken first, because spin evaluates it again to undo the step. */
 inline takeHead() { chosen = head; heap[chosen]--; chosen = 0 }
 
-inline wake(set)       { signalled = signalled | set; idle = idle & ~set }
-inline wakeWorker(set) { searching = searching + count(set); wake(set) }
+inline wakeWorker(set) { searching = searching + count(set); signalled = signalled | set; idle = idle & ~set }
 inline claim(w)        { claimed = claimed | w; busy++ }
 inline finish(w)       { claimed = claimed & ~w; busy--; pending-- }
 
@@ -90,7 +90,7 @@ inline newWorker() {
 	assert(state < Stop && workers < MAX);
 	workers++;
 	if
-	:: workers > core && !coreTimeout -> wakeWorker(idle)
+	:: workers == core + 1 && !coreTimeout -> wakeWorker(idle)
 	:: else
 	fi;
 	chosen = ~alive & (alive + 1);
@@ -112,31 +112,26 @@ inline offer() {
 		:: heap[2]++
 		fi
 	:: !SCHEDULED && (workers < core || room <= 0) -> newWorker(); claim(chosen)
-	:: else ->
-		if
-		:: yielder && queued == 0 -> claim(yielder); yielder = 0 /* handOver */
-		:: !yielder && idle && queued == 0 -> choose(idle); claim(chosen); wake(chosen)
-		:: fifo++
-		fi
+	:: else -> fifo++
 	fi;
 	chosen = 0
 }
 
-inline admitWaiting() {
+inline settle() {
 	do
 	:: blocked && mayOffer && state == Running -> blocked--; offer()
 	:: else -> break
 	od
 }
 
-/* unlock is settle. took says that the caller is a worker that has just taken a task. */
+/* unlock is release under both locks, which reconciles. took says that the caller is a worker that has just taken a task. */
 inline unlock(took) {
-	admitWaiting();
-	do /* addWorkers */
+	settle();
+	do /* grow */
 	:: FAULT != NO_REPLACEMENT && demand > free && workers < MAX && (workers < floor || capacity == 0 || room < 0) -> newWorker()
 	:: else -> break
 	od;
-	if /* summon */
+	if /* workerSet.reconcile */
 	:: queued > 0 && searching == 0 && idle && !(FAULT == NO_SUMMON && took) ->
 		if
 		:: fifo > 0 || !leader && FAULT != NO_HAND_OVER || !leader && !took -> choose(idle); wakeWorker(chosen)
@@ -146,11 +141,11 @@ inline unlock(took) {
 	:: else
 	fi;
 	if
-	:: outstaying && demand < free -> outstaying = 0; wakeWorker(idle)
+	:: keptForPending && searching == 0 && dropping == 0 && demand < free -> choose(keptForPending); assert(idle & chosen); wakeWorker(chosen)
 	:: else
 	fi;
-	express = (blocked == 0 || FAULT == EXPRESS_STAYS_ON);
-	credit = (SCHEDULED || room < 0 -> 0 : room);
+	fastTake = !SCHEDULED && (blocked == 0 || FAULT == FAST_TAKE_STAYS); /* renewFastPaths */
+	permits = (SCHEDULED || room < 0 -> 0 : room);
 	if /* windDown */
 	:: queued == 0 && state != Running ->
 		if
@@ -171,15 +166,15 @@ proctype Submitters() {
 end:
 	do
 	:: atomic { /* offerFast's first reading of ctl */
-		arriving && !SCHEDULED && staffed -> arriving--; atPut++;
+		arriving && !SCHEDULED && runningAtCore -> arriving--; atPut++;
 		firstFloor = (FAULT == STALE_FLOOR -> floor : 0)
 	}
-	:: atomic { /* the rest of it, under put */
+	:: atomic { /* the rest of it, under putMu */
 		atPut -> atPut--;
 		if
-		:: credit > 0 && (FAULT == NO_REREAD || (FAULT == STALE_FLOOR -> state == Running && workers >= firstFloor : staffed)) ->
+		:: permits > 0 && (FAULT == NO_REREAD || (FAULT == STALE_FLOOR -> state == Running && workers >= firstFloor : runningAtCore)) ->
 			assert(room > 0);
-			credit--; pending++; fifo++;
+			permits--; pending++; fifo++;
 			if
 			:: searching == 0 && idle -> choose(idle); wakeWorker(chosen); chosen = 0
 			:: else
@@ -188,7 +183,7 @@ end:
 		fi
 	}
 	:: atomic { /* admit, where a task with options may come straight away */
-		arriving && !mu -> arriving--;
+		arriving && !takeMu -> arriving--;
 		if
 		:: state != Running
 		:: state == Running && mayOffer -> offer()
@@ -196,49 +191,42 @@ end:
 		fi;
 		unlock(0)
 	}
-	:: atomic { blocked && !mu -> blocked--; unlock(0) } /* a blocked one's context ends */
+	:: atomic { blocked && !takeMu -> blocked--; unlock(0) } /* a blocked one's context ends */
 	od
 }
 
 proctype Worker(byte me) {
-	bit yields, yielded, timed, expired, took;
+	bit timed, expired;
 end:
 	atomic { alive & me -> if :: claimed & me -> goto serve :: else fi };
-lock:
-	atomic { !mu -> goto search };
+	atomic { !takeMu -> goto search };
 serve:
-	atomic { /* the task returns; next */
-		!mu -> assert(state < Tidying); finish(me); yielded = 0; expired = 0;
+	atomic { /* the task returns; nextAndUnlock, whose fast path may miss a task */
+		!takeMu -> assert(state < Tidying); finish(me);
 		if
-		:: express && fifo > 0 -> fifo--; claim(me); goto serve
-		:: else -> mu = 1
+		:: fastTake && fifo > 0 -> fifo--; claim(me); goto serve
+		:: takeMu = 1
 		fi
 	}
-	atomic {
-		mu = 0;
+	atomic { /* searchAndUnlock */
+		takeMu = 0;
 search:
-		admitWaiting();
+		settle();
 		if
 		:: state != Running && queued == 0 -> goto retire
-		:: fifo > 0 -> fifo--; took = 1
-		:: fifo == 0 && ripe ->
-			takeHead(); took = 1;
-			do /* moveDue, which a full batch or a series may cut short */
-			:: heaped > 0 && head <= now -> takeHead(); fifo++
-			:: break
-			od
-		:: else
-		fi;
-		if
-		:: took -> claim(me)
-		:: !took && !yielded && searching < 2 -> searching++; yielder = me; yields = 1
-		:: else -> /* keepAliveLeft */
+		:: ripe ->
+			if
+			:: fifo > 0 -> fifo--
+			:: else -> takeHead()
+			fi;
+			claim(me); expired = 0
+		:: else -> /* keepAliveLeft, which may be zero from the start */
 			if
 			:: workers <= core && !coreTimeout
 			:: else ->
 				if
-				:: expired && demand >= free -> outstaying = 1
-				:: expired && demand < free -> goto retire
+				:: demand >= free -> expired = 1; keptForPending = keptForPending | me
+				:: demand < free -> goto retire
 				:: !expired -> timed = 1
 				fi
 			fi;
@@ -248,57 +236,31 @@ search:
 			fi;
 			idle = idle | me
 		fi;
-release:
-		if /* unlockAsWorker */
-		:: (took || yields) && !SCHEDULED && express && staffed && (searching > 0 || queued == 0)
-		:: else -> unlock(took)
-		fi;
-		if
-		:: took -> took = 0; goto serve
-		:: !took && !yields -> goto park
-		:: yields
-		:: yields -> expired = 1 /* a keep-alive of zero */
-		fi;
-		yields = 0; yielded = 1
-	}
-	atomic {
-		!mu -> searching--; yielder = 0;
-		if
-		:: claimed & me -> took = 1; goto release
-		:: else -> goto search
-		fi
-	}
-park:
-	if
-	:: atomic { signalled & me -> timed = 0; goto woken }
-	:: atomic { timed -> timed = 0; expired = 1 }
-	:: atomic { leader == me && now >= wakeAt -> timed = 0 }
-	fi;
-	atomic {
-		!mu;
-		if
-		:: idle & me || FAULT == SIGNAL_IGNORED && !(claimed & me) -> idle = idle & ~me; signalled = signalled & ~me; goto unparked
-		:: else -> unlock(0)
-		fi
-	}
-woken:
-	atomic {
-		signalled & me -> signalled = signalled & ~me;
+		unlock((claimed & me));
 		if
 		:: claimed & me -> goto serve
 		:: else
 		fi
 	}
-	atomic {
-		!mu -> searching--;
-unparked:
+	if /* park */
+	:: atomic { signalled & me -> timed = 0 }
+	:: atomic { timed -> timed = 0; expired = 1 }
+	:: atomic { leader == me && now >= wakeAt -> timed = 0; if :: expired = 1 :: skip fi }
+	fi;
+	atomic { /* a signal that comes too late is collected, which is as if it had come in time */
+		!takeMu;
 		if
+		:: idle & me -> idle = idle & ~me
+		:: else -> signalled = signalled & ~me; searching = searching - !(FAULT == SIGNAL_IGNORED && expired)
+		fi;
+		keptForPending = keptForPending & ~me;
+		if /* unparked */
 		:: leader == me -> leader = 0; wakeAt = 0
 		:: else
 		fi;
 		goto search;
 retire:
-		workers--; alive = alive & ~me; holds++; yielded = 0; expired = 0;
+		workers--; alive = alive & ~me; holds++; expired = 0;
 		unlock(0);
 		goto end
 	}
@@ -309,10 +271,10 @@ proctype Callbacks() {
 end:
 	do
 	:: atomic {
-		!mu && holds + doomed > 0;
+		!takeMu && holds + dropping > 0;
 		if
 		:: holds > 0 -> holds--
-		:: doomed > 0 -> doomed--; pending--
+		:: dropping > 0 -> dropping--; pending--
 		fi;
 		unlock(0)
 	}
@@ -339,11 +301,12 @@ end:
 /* Meddler raises core or cancels a task, or does neither. */
 proctype Meddler() {
 	atomic {
-		!mu;
+		!takeMu;
 		if
 		:: core < MAX -> core = MAX
-		:: fifo > 0 -> fifo--; doomed++
-		:: heaped > 0 -> takeHead(); doomed++
+		:: fifo > 0 -> fifo--; dropping++
+		:: heaped > 0 -> takeHead(); dropping++
+		:: heaped > 1 && blocked == 0 -> takeHead(); dropping++; goto done /* removalMatters is false */
 		:: goto done
 		fi;
 		unlock(0)
@@ -384,14 +347,14 @@ init {
 	}
 	do /* Shutdown, ShutdownNow, or the one and then the other */
 	:: atomic {
-		state < Stop && !mu;
+		state < Stop && !takeMu;
 		if
 		:: state == Running -> state = Shutdown
 		:: state == Running && SCHEDULED -> /* it drops what is not due */
 			state = Shutdown;
-			if :: now < 1 -> doomed = doomed + heap[1]; heap[1] = 0 :: else fi;
-			if :: now < 2 -> doomed = doomed + heap[2]; heap[2] = 0 :: else fi
-		:: state = Stop; doomed = doomed + queued; fifo = 0; heap[0] = 0; heap[1] = 0; heap[2] = 0
+			if :: now < 1 -> dropping = dropping + heap[1]; heap[1] = 0 :: else fi;
+			if :: now < 2 -> dropping = dropping + heap[2]; heap[2] = 0 :: else fi
+		:: state = Stop; dropping = dropping + queued; fifo = 0; heap[0] = 0; heap[1] = 0; heap[2] = 0
 		fi;
 		blocked = (FAULT == NO_UNBLOCK -> blocked : 0);
 		unlock(0)
