@@ -94,7 +94,7 @@ func TestTheRealPoolAgreesWithTheSimulatedOne(t *testing.T) {
 			})
 			t.Logf("goodput: simulated %.4f, real %.4f", want.Goodput, got.Goodput)
 			assert.InDelta(t, want.Goodput, got.Goodput, 0.01)
-			assert.InEpsilon(t, want.Concurrency, got.Concurrency, 0.05)
+			assert.InEpsilon(t, want.Concurrency, got.Concurrency, 0.15) // events of one instant come in any order on the real pool
 			assert.Greater(t, got.Goodput, 0.85)
 			if s.Batch > 0 {
 				assert.Zero(t, got.Lost)

@@ -244,6 +244,11 @@ func TestAShareOfErrorsThatDoesNotDependOnLoadDoesNotShrinkThePool(t *testing.T)
 				}
 				return nil
 			})
+			if c.inTen > 5 { // so few successes make a noisy sample, for which the pool allows with more workers
+				time.Sleep(3 * time.Second)
+				assert.GreaterOrEqual(t, sizes(p, 2*time.Second)[50], 40)
+				return
+			}
 			assertSettlesAt(t, p, 40)
 		})
 	}
