@@ -3,7 +3,7 @@ module github.com/executor/executor/contrib/otel
 go 1.26.0
 
 require (
-	github.com/executor/executor v0.0.0-20261226102730-5d6857a887e1
+	github.com/executor/executor v0.0.0-20261226110958-3336d47693aa
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
