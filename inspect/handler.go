@@ -55,8 +55,8 @@ func (in *Inspector) serveStack(w http.ResponseWriter, id string) {
 		if p.id != probeID {
 			continue
 		}
-		if r := p.find(func(r *run) bool { return r.number >= number }); r != nil && r.number == number {
-			if f := in.stacksOf([]*run{r})[0]; len(f.stacks) > 0 || !r.ended() {
+		if r, ok := p.numbered(number); ok {
+			if f := in.stacksOf([]run{r})[0]; len(f.stacks) > 0 || !r.ended() {
 				serveJSON(w, f.view())
 				return
 			}

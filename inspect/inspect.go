@@ -12,8 +12,8 @@
 //	err = probe.Register(inspector, pool)
 //
 // Importing the package registers nothing, and it starts no goroutine or timer
-// for an idle pool. A task costs one allocation and a short lock at its start and
-// at its end. It also runs as if under [runtime/pprof.Do], with the label
+// for an idle pool. A task costs one small allocation and a short lock at its start
+// and at its end. It also runs as if under [runtime/pprof.Do], with the label
 // "executor.inspect", which is how its stack is found.
 package inspect
 
@@ -77,12 +77,12 @@ func (in *Inspector) Running() []Task {
 }
 
 // oldestRuns returns the n oldest runs of the probes, and how many they have in all.
-func oldestRuns(probes []*Probe, n int) (runs []*run, total int) {
+func oldestRuns(probes []*Probe, n int) (runs []run, total int) {
 	for _, p := range probes {
 		oldest, count := p.oldest(n)
 		runs, total = append(runs, oldest...), total+count
 	}
-	slices.SortStableFunc(runs, func(a, b *run) int { return a.started().Compare(b.started()) })
+	slices.SortStableFunc(runs, func(a, b run) int { return a.started().Compare(b.started()) })
 	return runs[:min(n, len(runs))], total
 }
 

@@ -26,7 +26,7 @@ type Probe struct {
 	epoch     time.Time // runs are timed from here, since time.Since costs less than time.Now
 
 	registered atomic.Bool
-	labels     sync.Pool // of *label
+	freeSlots  sync.Pool // of *slot
 
 	// mu guards the rest. It is taken before Inspector.mu, and never held while the pool or user code is called.
 	mu       sync.Mutex
@@ -38,7 +38,7 @@ type Probe struct {
 	failures []failure // the latest is last
 
 	// The running tasks, in the order of their start: first those that were reported as stuck, then the rest.
-	reported, unreported list.List[run]
+	reported, unreported list.List[slot]
 	running              int    // how many they are
 	starts               uint64 // runs so far
 

@@ -7,7 +7,6 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/executor/executor"
@@ -20,74 +19,89 @@ const taskLabel, poolLabel = "executor.inspect", "executor.pool"
 // keptFailures is how many of a pool's latest failures the page shows.
 const keptFailures = 5
 
-// label marks the goroutine of one running task at a time. Labels are immutable
-// and used again, which saves five allocations for each task, and keeps a CPU
-// profile from having a label for every task that it saw.
-type label struct {
-	value string
-	alone context.Context // has the label and the pool's, and no other value
+// run describes one attempt of a task. Readers work on copies, which stay valid after it has ended.
+type run struct {
+	ctx       *runContext // tells the run from all others
+	submitter *runContext // that of the run from whose context this one's derives, if any
+	task      executor.Task
+	attempt   int
+	number    uint64        // its place among the probe's runs, from 1
+	start     time.Duration // since the probe's epoch
 }
 
-func (p *Probe) takeLabel() *label {
-	if l, ok := p.labels.Get().(*label); ok {
-		return l
+// slot holds one run at a time, and has the label that marks its goroutine. Slots
+// are used again, because most of what a probe would cost is the garbage that it
+// makes. That also keeps a CPU profile from having a label for every task that it saw.
+type slot struct {
+	// These are immutable.
+	probe *Probe
+	label string   // the value of taskLabel
+	plain labelSet // for a task that has no labels of its own
+
+	// Guarded by probe.mu.
+	run  run              // zero while the slot is free, so that it keeps nothing alive
+	list *list.List[slot] // the one that it is in
+	node list.Node[slot]
+}
+
+// labelSet is the pprof labels of a run in a slot. It is immutable.
+type labelSet struct {
+	slot   *slot
+	labels context.Context // has the labels, and no other value
+}
+
+func (p *Probe) takeSlot() *slot {
+	if s, ok := p.freeSlots.Get().(*slot); ok {
+		return s
 	}
-	value := strconv.FormatUint(lastID.Add(1), 10)
-	pairs := []string{taskLabel, value}
+	s := &slot{probe: p, label: strconv.FormatUint(lastID.Add(1), 10)}
+	pairs := []string{taskLabel, s.label}
 	if p.name != "" {
 		pairs = append(pairs, poolLabel, p.name)
 	}
-	return &label{value: value, alone: pprof.WithLabels(context.Background(), pprof.Labels(pairs...))}
+	s.plain = labelSet{s, pprof.WithLabels(context.Background(), pprof.Labels(pairs...))}
+	return s
 }
 
-// run is one attempt of a task. It is also the context that the task runs with,
-// so that the label survives a pprof.Do in the task, and a task that runs nested on the same goroutine.
-type run struct {
-	// Immutable once the run is in a list.
+// runContext is the context that a task runs with. It has the run's labels, so that
+// they survive a pprof.Do in the task, and a task that runs nested on the same goroutine.
+// It may outlive the run, so it is immutable and is the one thing allocated for each.
+type runContext struct {
 	context.Context
-	labels  context.Context // has the pprof labels of the run, and no other value
-	probe   *Probe
-	task    executor.Task
-	label   *label
-	attempt int
-	number  uint64        // its place among the probe's runs, from 1
-	start   time.Duration // since the probe's epoch
-
-	// submitter is the run from whose context this one's derives, if any. It is
-	// cleared at the end, so that a chain of tasks does not keep all its links alive.
-	submitter atomic.Pointer[run]
-
-	// Guarded by probe.mu.
-	list *list.List[run] // the one that it is in; nil once it has ended
-	node list.Node[run]
+	*labelSet
 }
 
-// runKey is the context key of the nearest run.
+// runKey is the context key of the nearest runContext.
 type runKey struct{}
 
-func (r *run) Value(key any) any {
+func (c *runContext) Value(key any) any {
 	if key == (runKey{}) {
-		return r
+		return c
 	}
-	if labels := r.labels.Value(key); labels != nil {
+	if labels := c.labels.Value(key); labels != nil {
 		return labels
 	}
-	return r.Context.Value(key)
+	return c.Context.Value(key)
 }
 
 // String keeps fmt from reading the fields of a context that somebody prints.
-func (r *run) String() string { return "inspected executor task context" }
+func (c *runContext) String() string { return "inspected executor task context" }
 
-func (r *run) started() time.Time { return r.probe.epoch.Add(r.start) }
+func (r *run) probe() *Probe { return r.ctx.slot.probe }
+
+func (r *run) label() string { return r.ctx.slot.label }
+
+func (r *run) started() time.Time { return r.probe().epoch.Add(r.start) }
 
 func (r *run) describe(now time.Time) Task {
-	return Task{Pool: r.probe.name, Name: r.task.Name(), Key: r.task.Key(), Attempt: r.attempt, Age: now.Sub(r.started())}
+	return Task{Pool: r.probe().name, Name: r.task.Name(), Key: r.task.Key(), Attempt: r.attempt, Age: now.Sub(r.started())}
 }
 
 func (r *run) ended() bool {
-	r.probe.mu.Lock()
-	defer r.probe.mu.Unlock()
-	return r.list == nil
+	s := r.ctx.slot
+	s.probe.mu.Lock()
+	defer s.probe.mu.Unlock()
+	return s.run.ctx != r.ctx
 }
 
 // readLabels returns the program's own pprof labels in ctx, as keys and values in
@@ -108,72 +122,74 @@ func (p *Probe) beforeExecute(ctx context.Context, t executor.Task) context.Cont
 	if !p.registered.Load() {
 		return ctx
 	}
-	r := &run{Context: ctx, probe: p, task: t, label: p.takeLabel(), attempt: executor.Attempt(ctx)}
-	r.labels = r.label.alone
+	s := p.takeSlot()
+	r := run{ctx: &runContext{ctx, &s.plain}, task: t, attempt: executor.Attempt(ctx)}
 	own, nested := readLabels(ctx)
 	if own != nil {
-		r.labels = pprof.WithLabels(r.labels, pprof.Labels(own...))
+		r.ctx.labelSet = &labelSet{s, pprof.WithLabels(s.plain.labels, pprof.Labels(own...))}
 	}
 	if nested {
-		submitter, _ := ctx.Value(runKey{}).(*run)
-		r.submitter.Store(submitter)
+		r.submitter, _ = ctx.Value(runKey{}).(*runContext)
 	}
-	pprof.SetGoroutineLabels(r.labels)
-	p.begin(r, p.now())
-	return r
+	pprof.SetGoroutineLabels(r.ctx.labels)
+	p.begin(s, &r, p.now())
+	return r.ctx
 }
 
 func (p *Probe) afterExecute(ctx context.Context, t executor.Task, o executor.Outcome) {
-	r, _ := ctx.Value(runKey{}).(*run)
-	if r == nil || r.probe != p || r.task != t {
-		// A later hook has replaced the context, or beforeExecute never saw the task.
-		if r = p.find(func(r *run) bool { return r.task == t }); r == nil {
-			return
-		}
+	nearest, _ := ctx.Value(runKey{}).(*runContext)
+	r, ok := p.end(t, nearest)
+	if !ok {
+		return // beforeExecute never saw the task
 	}
-	p.end(r)
-	if r.submitter.Load() != nil {
-		r.submitter.Store(nil)
-	}
-	pprof.SetGoroutineLabels(r.Context)
-	p.labels.Put(r.label)
+	pprof.SetGoroutineLabels(r.ctx.Context)
+	p.freeSlots.Put(r.ctx.slot)
 	if o.Err != nil {
-		p.noteFailure(r, o.Err)
+		p.noteFailure(&r, o.Err)
 	}
 }
 
-func (p *Probe) begin(r *run, now time.Duration) {
+func (p *Probe) begin(s *slot, r *run, now time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.running++
 	p.starts++
-	r.number, r.start, r.list = p.starts, now, &p.unreported
+	s.run, s.list = *r, &p.unreported
+	s.run.number, s.run.start = p.starts, now
 	previous := p.unreported.Back()
-	p.unreported.Push(&r.node, r)
+	p.unreported.Push(&s.node, s)
 	if previous != nil {
-		r.start = max(now, previous.start) // the clock was read outside the lock
+		s.run.start = max(now, previous.run.start) // the clock was read outside the lock
 	} else {
 		p.setTimerLocked(now)
 	}
 }
 
-func (p *Probe) end(r *run) {
+// end takes the run of t off its list, and returns it if there was one. nearest, which may be nil, is most likely its context.
+func (p *Probe) end(t executor.Task, nearest *runContext) (r run, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	var s *slot
+	if nearest != nil && nearest.slot.probe == p && nearest.slot.run.task == t {
+		s = nearest.slot
+	} else if s = p.findLocked(func(r *run) bool { return r.task == t }); s == nil {
+		return run{}, false
+	}
 	p.running--
-	r.list.Remove(&r.node)
-	r.list = nil
+	s.list.Remove(&s.node)
+	r, s.run = s.run, run{}
 	if p.timer != nil && p.unreported.Empty() {
 		p.timer.Stop()
 	}
+	return r, true
 }
 
-// runsLocked yields the runs, oldest first.
-func (p *Probe) runsLocked() iter.Seq[*run] {
-	return func(yield func(*run) bool) {
-		for _, l := range [...]*list.List[run]{&p.reported, &p.unreported} {
-			for r := range l.All() {
-				if !yield(r) {
+// slotsLocked yields the slots that hold a run, oldest first.
+func (p *Probe) slotsLocked() iter.Seq[*slot] {
+	return func(yield func(*slot) bool) {
+		for _, l := range [...]*list.List[slot]{&p.reported, &p.unreported} {
+			for s := range l.All() {
+				if !yield(s) {
 					return
 				}
 			}
@@ -182,26 +198,34 @@ func (p *Probe) runsLocked() iter.Seq[*run] {
 }
 
 // oldest returns the n oldest runs, and how many there are in all.
-func (p *Probe) oldest(n int) (runs []*run, total int) {
+func (p *Probe) oldest(n int) (runs []run, total int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	runs = make([]*run, 0, min(n, p.running))
-	for r := range p.runsLocked() {
+	runs = make([]run, 0, min(n, p.running))
+	for s := range p.slotsLocked() {
 		if len(runs) == n {
 			break
 		}
-		runs = append(runs, r)
+		runs = append(runs, s.run)
 	}
 	return runs, p.running
 }
 
-// find returns the oldest run that matches, or nil.
-func (p *Probe) find(match func(*run) bool) *run {
+// numbered returns the run that has the number, unless that has ended.
+func (p *Probe) numbered(number uint64) (r run, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for r := range p.runsLocked() {
-		if match(r) {
-			return r
+	if s := p.findLocked(func(r *run) bool { return r.number >= number }); s != nil && s.run.number == number {
+		return s.run, true
+	}
+	return run{}, false
+}
+
+// findLocked returns the slot of the oldest run that matches, or nil.
+func (p *Probe) findLocked(match func(*run) bool) *slot {
+	for s := range p.slotsLocked() {
+		if match(&s.run) {
+			return s
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"fmt"
-
 	"strings"
 	"sync"
 
@@ -78,23 +77,23 @@ func (f found) String() string {
 }
 
 // stacksOf finds the stack of each run, all in one profile.
-func (in *Inspector) stacksOf(runs []*run) []found {
+func (in *Inspector) stacksOf(runs []run) []found {
 	goroutines := in.readGoroutines()
 	byLabel := map[string][]*stack{}
 	for _, g := range goroutines {
 		byLabel[g.label] = append(byLabel[g.label], g.stack)
 	}
-	displaced := sync.OnceValues(func() (map[*run][]*stack, found) { return in.searchDisplaced(goroutines, byLabel) })
+	displaced := sync.OnceValues(func() (map[*runContext][]*stack, found) { return in.searchDisplaced(goroutines, byLabel) })
 
 	results := make([]found, len(runs))
 	for i, r := range runs {
 		if r.ended() {
 			continue // another task may have had its label in the profile
 		}
-		stacks := byLabel[r.label.value]
+		stacks := byLabel[r.label()]
 		if len(stacks) == 0 {
 			lent, unexplained := displaced()
-			if stacks = lent[r]; len(stacks) == 0 {
+			if stacks = lent[r.ctx]; len(stacks) == 0 {
 				results[i] = unexplained
 				continue
 			}
@@ -105,25 +104,28 @@ func (in *Inspector) stacksOf(runs []*run) []found {
 }
 
 // searchDisplaced does steps 2 and 3, for all runs at once.
-func (in *Inspector) searchDisplaced(goroutines []goroutine, byLabel map[string][]*stack) (map[*run][]*stack, found) {
+func (in *Inspector) searchDisplaced(goroutines []goroutine, byLabel map[string][]*stack) (map[*runContext][]*stack, found) {
 	runs, _ := oldestRuns(in.probes(), executor.Unbounded)
-	owners := make(map[string]*run, len(runs))
+	owners := make(map[string]*runContext, len(runs))
+	submitters := map[*runContext]*runContext{}
 	for _, r := range runs {
-		owners[r.label.value] = r
+		if owners[r.label()] = r.ctx; r.submitter != nil {
+			submitters[r.ctx] = r.submitter
+		}
 	}
-	lent := map[*run][]*stack{}
+	lent := map[*runContext][]*stack{}
 	var unexplained []*stack
 	for _, g := range goroutines {
 		if g.label == "" && g.ofPool {
 			continue // a worker of a pool that has no probe
 		}
-		r := owners[g.label]
-		if r == nil || g.tasks > 1 || len(byLabel[g.label]) > 1 {
+		c := owners[g.label]
+		if c == nil || g.tasks > 1 || len(byLabel[g.label]) > 1 {
 			unexplained = append(unexplained, g.stack)
 		}
-		for outer := 1; r != nil && outer < g.tasks; outer++ {
-			if r = r.submitter.Load(); r != nil {
-				lent[r] = append(lent[r], g.stack)
+		for outer := 1; c != nil && outer < g.tasks; outer++ {
+			if c = submitters[c]; c != nil {
+				lent[c] = append(lent[c], g.stack)
 			}
 		}
 	}

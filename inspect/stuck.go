@@ -28,7 +28,7 @@ func (p *Probe) setTimerLocked(now time.Duration) {
 	if oldest == nil || limit == 0 || p.reporting {
 		return
 	}
-	wait := max(limit-max(0, now-oldest.start), p.restUntil-now)
+	wait := max(limit-max(0, now-oldest.run.start), p.restUntil-now)
 	if p.timer == nil {
 		p.timer = time.AfterFunc(wait, p.reportStuck)
 	} else {
@@ -37,21 +37,21 @@ func (p *Probe) setTimerLocked(now time.Duration) {
 }
 
 // takeStuck returns the runs that are due a report. If there are any, the caller owes a call of doneReporting.
-func (p *Probe) takeStuck() (stuck []*run) {
+func (p *Probe) takeStuck() (stuck []run) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.reporting {
 		return nil // the timer was set again just as it fired
 	}
 	now := p.now()
-	for r := range p.unreported.All() {
-		if now-r.start < p.inspector.StuckAfter {
+	for s := range p.unreported.All() {
+		if now-s.run.start < p.inspector.StuckAfter {
 			break
 		}
-		p.unreported.Remove(&r.node)
-		p.reported.Push(&r.node, r)
-		r.list = &p.reported
-		stuck = append(stuck, r)
+		p.unreported.Remove(&s.node)
+		p.reported.Push(&s.node, s)
+		s.list = &p.reported
+		stuck = append(stuck, s.run)
 	}
 	p.reporting = len(stuck) > 0
 	p.setTimerLocked(now)

@@ -100,13 +100,13 @@ func (in *Inspector) overview() overview {
 	for _, p := range probes {
 		view.Pools = append(view.Pools, p.view())
 	}
-	var runs []*run
+	var runs []run
 	runs, view.Running = oldestRuns(probes, shownTasks)
 	view.Time = time.Now()
 	for _, r := range runs {
 		t := r.describe(view.Time)
 		view.Tasks = append(view.Tasks, taskView{
-			ID:   fmt.Sprintf(runIDFormat, r.probe.id, r.number),
+			ID:   fmt.Sprintf(runIDFormat, r.probe().id, r.number),
 			Pool: clip(t.Pool), Name: clip(t.Name), Key: keyText(t.Key), Attempt: t.Attempt, Age: t.Age.Seconds(),
 		})
 	}
