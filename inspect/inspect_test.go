@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -68,6 +70,25 @@ func TestATaskLeavesTheListThoughALaterHookReplacesItsContext(t *testing.T) {
 		f := newFixture(t, in, "p", 2, executor.WithHooks(executor.Hooks{
 			BeforeExecute: func(context.Context, executor.Task) context.Context { return context.Background() },
 		}))
+		f.start(f, "stays", f.hold)
+		f.start(f, "ends", func(context.Context) error { return nil })
+		assert.Equal(t, []string{"stays"}, names(in.Running()))
+	})
+}
+
+func TestATaskLeavesTheListThoughALaterHookGivesItTheContextOfAnEndedTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := new(inspect.Inspector)
+		var first context.Context
+		f := newFixture(t, in, "p", 2, executor.WithHooks(executor.Hooks{
+			BeforeExecute: func(ctx context.Context, _ executor.Task) context.Context {
+				if first == nil {
+					first = ctx
+				}
+				return first
+			},
+		}))
+		f.start(f, "first", func(context.Context) error { return nil })
 		f.start(f, "stays", f.hold)
 		f.start(f, "ends", func(context.Context) error { return nil })
 		assert.Equal(t, []string{"stays"}, names(in.Running()))
@@ -250,6 +271,32 @@ func TestAnEndlessChainOfDetachedTasksDoesNotKeepEveryLink(t *testing.T) {
 		runtime.GC()
 		assert.True(t, middle.Value() == nil)
 	})
+}
+
+func TestAProbeKeepsNothingOfAnEndedTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, new(inspect.Inspector), "p", 1)
+		tag := new([64]byte)
+		kept := weak.Make(tag)
+		f.start(f, "task", func(context.Context) error { return nil }, executor.Tag(tag))
+		runtime.GC()
+		assert.True(t, kept.Value() == nil)
+	})
+}
+
+func TestAProbeAddsOneAllocationToATask(t *testing.T) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("under the race detector, sync.Pool drops items on purpose")
+	}
+	allocs := func(pool *executor.Pool) float64 {
+		defer pool.Close()
+		return testing.AllocsPerRun(1000, func() {
+			assert.NoError(t, submitAndWait(context.Background(), pool, "task", func(context.Context) error { return nil }))
+		})
+	}
+	hooked, err := executor.NewFixed(1, executor.WithHooks(executor.Hooks{AfterExecute: func(context.Context, executor.Task, executor.Outcome) {}}))
+	require.NoError(t, err)
+	assert.Equal(t, allocs(hooked)+1, allocs(newFixture(t, &inspect.Inspector{StuckAfter: time.Hour}, "p", 1).Pool))
 }
 
 func TestImportingThePackageRegistersNoHandler(t *testing.T) {

@@ -28,14 +28,16 @@ type Probe struct {
 	registered atomic.Bool
 	freeSlots  sync.Pool // of *slot
 
-	// mu guards the rest. It is taken before Inspector.mu, and never held while the pool or user code is called.
-	mu       sync.Mutex
+	// Guarded by mu. These seldom change, and keep what each task writes off the cache lines of the fields above.
 	hooked   bool           // Option has been called
 	ended    bool           // the Terminated hook has run
 	pool     Pool           // from Register until termination
 	final    executor.Stats // the pool's figures after that
 	keyed    []keySource
 	failures []failure // the latest is last
+
+	// mu also guards the rest. It is taken before Inspector.mu, and never held while the pool or user code is called.
+	mu sync.Mutex
 
 	// The running tasks, in the order of their start: first those that were reported as stuck, then the rest.
 	reported, unreported list.List[slot]

@@ -38,6 +38,8 @@ type slot struct {
 	label string   // the value of taskLabel
 	plain labelSet // for a task that has no labels of its own
 
+	labelled bool // the task's goroutine's: the context that the run derives from has labels
+
 	// Guarded by probe.mu.
 	run  run              // zero while the slot is free, so that it keeps nothing alive
 	list *list.List[slot] // the one that it is in
@@ -74,6 +76,15 @@ type runContext struct {
 // runKey is the context key of the nearest runContext.
 type runKey struct{}
 
+// nearestRun returns the nearest runContext from which ctx derives, or nil.
+func nearestRun(ctx context.Context) *runContext {
+	c, ok := ctx.(*runContext)
+	if !ok {
+		c, _ = ctx.Value(runKey{}).(*runContext)
+	}
+	return c
+}
+
 func (c *runContext) Value(key any) any {
 	if key == (runKey{}) {
 		return c
@@ -105,17 +116,17 @@ func (r *run) ended() bool {
 }
 
 // readLabels returns the program's own pprof labels in ctx, as keys and values in
-// turn, and reports whether ctx also has the label of a run.
-func readLabels(ctx context.Context) (own []string, nested bool) {
+// turn. It reports whether ctx has the label of a run, and whether it has any label at all.
+func readLabels(ctx context.Context) (own []string, nested, labelled bool) {
 	pprof.ForLabels(ctx, func(key, value string) bool {
-		if key == taskLabel {
+		if labelled = true; key == taskLabel {
 			nested = true
 		} else if key != poolLabel {
 			own = append(own, key, value)
 		}
 		return true
 	})
-	return own, nested
+	return own, nested, labelled
 }
 
 func (p *Probe) beforeExecute(ctx context.Context, t executor.Task) context.Context {
@@ -123,39 +134,47 @@ func (p *Probe) beforeExecute(ctx context.Context, t executor.Task) context.Cont
 		return ctx
 	}
 	s := p.takeSlot()
-	r := run{ctx: &runContext{ctx, &s.plain}, task: t, attempt: executor.Attempt(ctx)}
-	own, nested := readLabels(ctx)
+	c := &runContext{ctx, &s.plain}
+	own, nested, labelled := readLabels(ctx)
+	s.labelled = labelled
 	if own != nil {
-		r.ctx.labelSet = &labelSet{s, pprof.WithLabels(s.plain.labels, pprof.Labels(own...))}
+		c.labelSet = &labelSet{s, pprof.WithLabels(c.labels, pprof.Labels(own...))}
 	}
+	var submitter *runContext
 	if nested {
-		r.submitter, _ = ctx.Value(runKey{}).(*runContext)
+		submitter = nearestRun(ctx)
 	}
-	pprof.SetGoroutineLabels(r.ctx.labels)
-	p.begin(s, &r, p.now())
-	return r.ctx
+	pprof.SetGoroutineLabels(c.labels)
+	attempt, now := executor.Attempt(ctx), p.now()
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.run.ctx, s.run.submitter, s.run.task, s.run.attempt = c, submitter, t, attempt
+	p.listLocked(s, now)
+	return c
 }
 
 func (p *Probe) afterExecute(ctx context.Context, t executor.Task, o executor.Outcome) {
-	nearest, _ := ctx.Value(runKey{}).(*runContext)
-	r, ok := p.end(t, nearest)
-	if !ok {
+	c, attempt := p.end(t, nearestRun(ctx))
+	if c == nil {
 		return // beforeExecute never saw the task
 	}
-	pprof.SetGoroutineLabels(r.ctx.Context)
-	p.freeSlots.Put(r.ctx.slot)
+	if c.slot.labelled {
+		pprof.SetGoroutineLabels(c.Context)
+	} else {
+		pprof.SetGoroutineLabels(context.Background()) // the same, without a search of the whole context
+	}
+	p.freeSlots.Put(c.slot)
 	if o.Err != nil {
-		p.noteFailure(&r, o.Err)
+		p.noteFailure(t, attempt, o.Err)
 	}
 }
 
-func (p *Probe) begin(s *slot, r *run, now time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// listLocked numbers the run in s, and lists it as the latest.
+func (p *Probe) listLocked(s *slot, now time.Duration) {
 	p.running++
 	p.starts++
-	s.run, s.list = *r, &p.unreported
-	s.run.number, s.run.start = p.starts, now
+	s.run.number, s.run.start, s.list = p.starts, now, &p.unreported
 	previous := p.unreported.Back()
 	p.unreported.Push(&s.node, s)
 	if previous != nil {
@@ -165,23 +184,24 @@ func (p *Probe) begin(s *slot, r *run, now time.Duration) {
 	}
 }
 
-// end takes the run of t off its list, and returns it if there was one. nearest, which may be nil, is most likely its context.
-func (p *Probe) end(t executor.Task, nearest *runContext) (r run, ok bool) {
+// end takes the run of t off its list, and returns its context and its attempt, or nil if there is none.
+// It looks first at the run of nearest, which may be nil, and is t's unless a hook has panicked or replaced the context.
+func (p *Probe) end(t executor.Task, nearest *runContext) (c *runContext, attempt int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var s *slot
 	if nearest != nil && nearest.slot.probe == p && nearest.slot.run.task == t {
 		s = nearest.slot
 	} else if s = p.findLocked(func(r *run) bool { return r.task == t }); s == nil {
-		return run{}, false
+		return nil, 0
 	}
 	p.running--
 	s.list.Remove(&s.node)
-	r, s.run = s.run, run{}
+	c, attempt, s.run = s.run.ctx, s.run.attempt, run{}
 	if p.timer != nil && p.unreported.Empty() {
 		p.timer.Stop()
 	}
-	return r, true
+	return c, attempt
 }
 
 // slotsLocked yields the slots that hold a run, oldest first.
@@ -239,9 +259,9 @@ type failure struct {
 	at         time.Duration // since the probe's epoch
 }
 
-func (p *Probe) noteFailure(r *run, err error) {
+func (p *Probe) noteFailure(t executor.Task, attempt int, err error) {
 	// Sprint, unlike a call of Error, survives a nil pointer in the error.
-	f := failure{name: r.task.Name(), text: clip(fmt.Sprint(err)), key: r.task.Key(), attempt: r.attempt, at: p.now()}
+	f := failure{name: t.Name(), text: clip(fmt.Sprint(err)), key: t.Key(), attempt: attempt, at: p.now()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.failures) == keptFailures {

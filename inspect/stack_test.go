@@ -252,7 +252,12 @@ func TestProfilesKeepThePoolsLabelAndACallerGetsItsOwnBack(t *testing.T) {
 			}))
 			_ = f.holdOther(ctx)
 		})
+		go func() {
+			assert.NoError(t, f.Execute(func() {}))
+			_ = f.holdThird(t.Context())
+		}()
 		synctest.Wait()
+		assert.Empty(t, labelsOf(t, "holdThird"))
 		assert.Contains(t, labelsOf(t, "hold"), `"executor.pool":"images"`)
 		assert.Equal(t, `# labels: {"request":"7"}`, labelsOf(t, "holdOther"))
 	})
