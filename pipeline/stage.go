@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/executor/executor"
+	"github.com/executor/executor/internal/taskctx"
 )
 
 // stage is what one run of any stage needs. Two goroutines share it: the reader,
@@ -23,7 +24,7 @@ type stage struct {
 	// These are immutable.
 	loopCtx context.Context // the one that the loop was given
 	ctx     context.Context // derives from loopCtx, and also ends with the loop
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 	output  signal // for the consumer: there may be something to yield, or the input has ended
 	room    signal // for the reader: the stage may have room, or the loop has ended
 
@@ -46,13 +47,14 @@ func (s signal) send() {
 // newStage returns a stage that the caller must close.
 func newStage(ctx context.Context) *stage {
 	st := &stage{loopCtx: ctx, output: make(signal, 1), room: make(signal, 1)}
-	st.ctx, st.cancel = context.WithCancel(ctx)
+	// Under context.WithCancel, a goroutine may call a web framework's ctx after the loop, when it has been recycled.
+	st.ctx, st.cancel = taskctx.WithCancelCause(ctx)
 	return st
 }
 
 // close cancels the stage and waits for its source.
 func (st *stage) close() {
-	st.cancel()
+	st.cancel(nil)
 	st.room.send()
 	st.reader.Wait()
 }
