@@ -79,8 +79,9 @@ func (in *Inspector) Running() []Task {
 // oldestRuns returns the n oldest runs of the probes, and how many they have in all.
 func oldestRuns(probes []*Probe, n int) (runs []run, total int) {
 	for _, p := range probes {
-		oldest, count := p.oldest(n)
-		runs, total = append(runs, oldest...), total+count
+		var count int
+		runs, count = p.appendOldest(runs, n)
+		total += count
 	}
 	slices.SortStableFunc(runs, func(a, b run) int { return a.started().Compare(b.started()) })
 	return runs[:min(n, len(runs))], total

@@ -21,6 +21,7 @@ const keptFailures = 5
 
 // run describes one attempt of a task. Readers work on copies, which stay valid after it has ended.
 type run struct {
+	probe     *Probe
 	ctx       *runContext // tells the run from all others
 	submitter *runContext // that of the run from whose context this one's derives, if any
 	task      executor.Task
@@ -98,21 +99,18 @@ func (c *runContext) Value(key any) any {
 // String keeps fmt from reading the fields of a context that somebody prints.
 func (c *runContext) String() string { return "inspected executor task context" }
 
-func (r *run) probe() *Probe { return r.ctx.slot.probe }
-
 func (r *run) label() string { return r.ctx.slot.label }
 
-func (r *run) started() time.Time { return r.probe().epoch.Add(r.start) }
+func (r *run) started() time.Time { return r.probe.epoch.Add(r.start) }
 
 func (r *run) describe(now time.Time) Task {
-	return Task{Pool: r.probe().name, Name: r.task.Name(), Key: r.task.Key(), Attempt: r.attempt, Age: now.Sub(r.started())}
+	return Task{Pool: r.probe.name, Name: r.task.Name(), Key: r.task.Key(), Attempt: r.attempt, Age: now.Sub(r.started())}
 }
 
 func (r *run) ended() bool {
-	s := r.ctx.slot
-	s.probe.mu.Lock()
-	defer s.probe.mu.Unlock()
-	return s.run.ctx != r.ctx
+	r.probe.mu.Lock()
+	defer r.probe.mu.Unlock()
+	return r.ctx.slot.run.ctx != r.ctx
 }
 
 // readLabels returns the program's own pprof labels in ctx, as keys and values in
@@ -174,7 +172,7 @@ func (p *Probe) afterExecute(ctx context.Context, t executor.Task, o executor.Ou
 func (p *Probe) listLocked(s *slot, now time.Duration) {
 	p.running++
 	p.starts++
-	s.run.number, s.run.start, s.list = p.starts, now, &p.unreported
+	s.run.probe, s.run.number, s.run.start, s.list = p, p.starts, now, &p.unreported
 	previous := p.unreported.Back()
 	p.unreported.Push(&s.node, s)
 	if previous != nil {
@@ -217,13 +215,17 @@ func (p *Probe) slotsLocked() iter.Seq[*slot] {
 	}
 }
 
-// oldest returns the n oldest runs, and how many there are in all.
-func (p *Probe) oldest(n int) (runs []run, total int) {
+// appendOldest appends the n oldest runs, and returns how many there are in all.
+func (p *Probe) appendOldest(runs []run, n int) (_ []run, total int) {
+	p.mu.Lock()
+	total = p.running
+	p.mu.Unlock()
+	runs = slices.Grow(runs, min(n, total+total/8)) // outside the lock, with room for some that start meanwhile
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	runs = make([]run, 0, min(n, p.running))
 	for s := range p.slotsLocked() {
-		if len(runs) == n {
+		if n--; n < 0 {
 			break
 		}
 		runs = append(runs, s.run)

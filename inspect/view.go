@@ -106,7 +106,7 @@ func (in *Inspector) overview() overview {
 	for _, r := range runs {
 		t := r.describe(view.Time)
 		view.Tasks = append(view.Tasks, taskView{
-			ID:   fmt.Sprintf(runIDFormat, r.probe().id, r.number),
+			ID:   fmt.Sprintf(runIDFormat, r.probe.id, r.number),
 			Pool: clip(t.Pool), Name: clip(t.Name), Key: keyText(t.Key), Attempt: t.Attempt, Age: t.Age.Seconds(),
 		})
 	}
