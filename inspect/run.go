@@ -221,6 +221,7 @@ func (p *Probe) appendOldest(runs []run, n int) (_ []run, total int) {
 	total = p.running
 	p.mu.Unlock()
 	runs = slices.Grow(runs, min(n, total+total/8)) // outside the lock, with room for some that start meanwhile
+	clear(runs[len(runs):cap(runs)])                // or new pages would be faulted in under the lock
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
