@@ -162,7 +162,7 @@ func (q *workQueue) lockBack() {
 
 // emptyInboxLocked moves the tasks that the front can see to the source. It needs takeMu alone.
 func (q *workQueue) emptyInboxLocked() {
-	for e, ok := q.fifo.Pop(); ok; e, ok = q.fifo.Pop() {
+	for e := (entry{}); q.fifo.Pop(&e); {
 		t := q.pool.recordLocked(e)
 		t.slot = nil
 		q.source.push(t, true)
@@ -270,37 +270,31 @@ func (q *workQueue) pushLocked(j job, counted bool) {
 	t.movedLocked()
 }
 
-// popFastLocked is popLocked for a worker that has takeMu alone. It needs fastTake, and may miss a task.
-func (q *workQueue) popFastLocked() (e entry, reason *notRunError, ok bool) {
+// popLocked moves the next task, if one is due, to e. If there is a reason, the task is to be dropped
+// and not run. With fast it needs fastTake in place of putMu, and may miss a task.
+func (q *workQueue) popLocked(e *entry, fast bool) (reason *notRunError, ok bool) {
 	if q.source == nil {
-		if e, ok = q.fifo.Pop(); ok {
-			q.leftLocked(e.Ref)
+		if !fast {
+			q.fifo.Refresh()
 		}
-		return e, nil, ok
-	}
-	if !q.pool.owed.holdsPut { // the latest task may be the next to run
-		q.putMu.Lock()
-		q.fifo.Refresh()
-		q.putMu.Unlock()
-		q.emptyInboxLocked()
-	}
-	return q.popLocked()
-}
-
-// popLocked removes the next task, if one is due. If there is a reason, the task is to be dropped and not run.
-func (q *workQueue) popLocked() (e entry, reason *notRunError, ok bool) {
-	if q.source == nil {
-		q.fifo.Refresh()
-		e, ok = q.fifo.Pop()
+		ok = q.fifo.Pop(e)
 	} else {
+		if fast && !q.pool.owed.holdsPut { // the latest task may be the next to run
+			q.putMu.Lock()
+			q.fifo.Refresh()
+			q.putMu.Unlock()
+			q.emptyInboxLocked()
+		}
 		e.Ref, reason = q.source.pop()
 		ok = e.Ref != nil
 	}
 	if ok {
 		q.leftLocked(e.Ref)
-		q.room.countStart()
+		if !fast { // or else nobody waits for room
+			q.room.countStart()
+		}
 	}
-	return e, reason, ok
+	return reason, ok
 }
 
 // leftLocked forgets a task that has left the FIFO or the source. t is nil for a bare function.
@@ -369,7 +363,11 @@ func (q *workQueue) drainLocked(take func(*task)) {
 	if q.source != nil {
 		q.source.makeAllDue()
 	}
-	for e, _, ok := q.popLocked(); ok; e, _, ok = q.popLocked() {
+	for {
+		var e entry
+		if _, ok := q.popLocked(&e, false); !ok {
+			return
+		}
 		take(q.pool.recordLocked(e))
 	}
 }

@@ -200,16 +200,10 @@ func (w *worker) reuseLocked(t *task) bool {
 func (w *worker) runBare() {
 	p := w.pool
 	q := &p.queue
-	inTask, err := false, ErrGoexit
-	report := func() {
-		w.panicked = p.newHookedRecord(nil)
-		w.panicked.state.Store(uint32(stageRunning) | flagHasRun)
-		w.result = result{outcome: panicked, err: errorOfRun(err), ran: true}
-		p.alert(w.panicked, w.result)
-	}
+	inTask := false
 	defer func() {
 		if inTask {
-			report()
+			w.reportPanic(ErrGoexit)
 		}
 	}()
 	caught := guard.Catch(func() {
@@ -237,10 +231,18 @@ func (w *worker) runBare() {
 	if p.crash || !inTask { // the pool's own fault is no task's
 		caught.Crash()
 	}
-	inTask, err = false, panicError(caught)
-	report()
+	inTask = false
+	w.reportPanic(panicError(caught))
 	p.lockTake()
 	w.nextAndUnlock()
+}
+
+// reportPanic gives a record to the bare function that has panicked or called Goexit, and tells the error handler.
+func (w *worker) reportPanic(err error) {
+	w.panicked = w.pool.newHookedRecord(nil)
+	w.panicked.state.Store(uint32(stageRunning) | flagHasRun)
+	w.result = result{outcome: panicked, err: errorOfRun(err), ran: true}
+	w.pool.alert(w.panicked, w.result)
 }
 
 // nextAndUnlock ends the worker's task and claims another, waiting for one if it
@@ -248,15 +250,25 @@ func (w *worker) runBare() {
 func (w *worker) nextAndUnlock() {
 	p := w.pool
 	w.finishLocked()
-	if p.queue.fastTake && p.owed.chores == nil && len(p.owed.unsettled) == 0 && w.lentOut == nil {
-		if e, reason, ok := p.queue.popFastLocked(); ok {
-			w.claimLocked(e, reason)
-			p.unlock()
-			return
-		}
+	if p.queue.fastTake && p.owed.chores == nil && len(p.owed.unsettled) == 0 && w.lentOut == nil && w.claimNextLocked(true) {
+		p.unlock()
+		return
 	}
 	p.lockPut()
 	w.searchAndUnlock()
+}
+
+// claimNextLocked claims the next task, if there is one. It needs both locks, or else fast and fastTake.
+//
+// It is a function of its own so that the entry is not on the stack of a worker that parks. That
+// stays within a goroutine's first stack, which would otherwise have to be copied under both locks.
+func (w *worker) claimNextLocked(fast bool) bool {
+	var e entry
+	reason, ok := w.pool.queue.popLocked(&e, fast)
+	if ok {
+		w.claimLocked(&e, reason)
+	}
+	return ok
 }
 
 // searchAndUnlock is the slow path of nextAndUnlock. It is called with both locks.
@@ -281,12 +293,9 @@ func (w *worker) searchAndUnlock() {
 		if c.Workers() > p.max || c.State() != ctl.Running && queued == 0 {
 			break
 		}
-		if queued > 0 && !p.life.paused {
-			if e, reason, ok := q.popLocked(); ok {
-				w.claimLocked(e, reason)
-				p.unlock()
-				return
-			}
+		if queued > 0 && !p.life.paused && w.claimNextLocked(false) {
+			p.unlock()
+			return
 		}
 		keepAlive := w.keepAliveLeftLocked(c)
 		if keepAlive <= 0 {
@@ -329,30 +338,30 @@ func (w *worker) parkLocked(timeout time.Duration) {
 // claimFirstLocked gives a new worker its first task. If that has to wait for the
 // WorkerStart hooks, it counts as running meanwhile, since nothing can take it back.
 func (w *worker) claimFirstLocked(e entry) {
-	if w.claimLocked(e, nil); e.Ref != nil && e.Ref.stage() == stageClaimed && w.pool.hasWorkerStart() {
+	if w.claimLocked(&e, nil); e.Ref != nil && e.Ref.stage() == stageClaimed && w.pool.hasWorkerStart() {
 		e.Ref.markRunning()
 	}
 }
 
 // claimLocked makes e the worker's task. If there is a reason, the worker is to drop it.
-func (w *worker) claimLocked(e entry, reason *notRunError) {
+func (w *worker) claimLocked(e *entry, reason *notRunError) {
 	probe.Step()
-	p := w.pool
+	p, j := w.pool, job{e.Func, e.Ref}
 	if w.setAwayLocked(false); e.Call != nil {
-		e = entry{Ref: p.recordLocked(e)}
+		j = job{Ref: p.recordLocked(*e)}
 	}
 	if o := p.workers.observer; o != nil && reason == nil {
 		if w.sample = o.startedLocked(p.workers.busy + 1); w.sample != 0 {
-			e = entry{Ref: p.recordLocked(e)}
+			j = job{Ref: p.recordLocked(j.entry())}
 		}
 	}
-	w.job, w.hasJob, w.idling = job{e.Func, e.Ref}, true, false
+	w.job, w.hasJob, w.idling = j, true, false
 	p.workers.busy++
-	if e.Ref == nil {
+	if j.Ref == nil {
 		p.counts.active++
 		return
 	}
-	w.result = p.claimLocked(e.Ref, &w.place, reason)
+	w.result = p.claimLocked(j.Ref, &w.place, reason)
 	w.result.timed = w.sample != 0
 }
 

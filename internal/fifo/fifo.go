@@ -126,17 +126,16 @@ func (q *Queue[T]) PopCall() (fn func(context.Context) error, ctx context.Contex
 	return fn, ctx
 }
 
-// Pop removes the oldest item, if the front end can see one. It needs the front lock.
-func (q *Queue[T]) Pop() (Item[T], bool) {
+// Pop moves the oldest item to it, if the front end can see one. It needs the front lock.
+func (q *Queue[T]) Pop(it *Item[T]) bool {
 	if f := &q.front; f.n == q.visible || (f.at >= chunkLen || q.holes > 0) && !q.trim() {
-		return Item[T]{}, false
+		return false
 	}
 	slot := &q.front.chunk.items[q.front.at]
-	it := *slot
-	*slot = Item[T]{}
+	*it, *slot = *slot, Item[T]{}
 	q.front.at++
 	q.front.n++
-	return it, true
+	return true
 }
 
 // trim moves the front past holes and spent chunks, and reports whether it stands at an item.
@@ -172,7 +171,8 @@ func (q *Queue[T]) Remove(slot *Item[T]) {
 func (q *Queue[T]) compact(n int) {
 	for range n {
 		probe.Step()
-		it, _ := q.Pop()
+		var it Item[T]
+		q.Pop(&it)
 		if slot := q.Push(it); it.Ref != nil {
 			q.moved(slot)
 		}

@@ -55,7 +55,7 @@ func (q *queue) idOf(it fifo.Item[value]) int {
 func (q *queue) pop() (id int, ok bool) {
 	it := fifo.Item[value]{Func: q.PopFunc()}
 	if it.Func == nil {
-		if it, ok = q.Pop(); !ok {
+		if ok = q.Pop(&it); !ok {
 			return 0, false
 		}
 	}
