@@ -15,24 +15,25 @@ import (
 // line of accepted tasks that wait for a slot and a token. A task holds its slot
 // from before it is queued until it has finished. A submitter that waits for room
 // holds none, or a nested wait behind it in the line could wait for ever.
-// All of it is guarded by takeMu.
+// All of it is guarded by takeMu, from the moment that its first task is accepted.
 //
 // With many keys, most bulkheads see one task and are forgotten, and their cost
-// is in cache misses. So until one is contended, only the fields up to the start of bucket are touched.
+// is in cache misses. So until one is contended, only the fields up to first are touched.
 type bulkhead struct {
 	set       *bulkheadSet                // immutable
-	home      interface{ forgetLocked() } // immutable: told when it has no ticket and a full bucket
+	home      interface{ forgetLocked() } // immutable: told, under both locks, when it has no ticket and a full bucket
 	limits    Limits
 	ready     list.List[ticket] // the slot holders that are not running, oldest first
 	running   int               // slots taken
 	refs      int32             // its tickets
-	contended bool              // some field after bucket may be in use
+	contended bool              // there may be a rate, or a field after first may be in use
 	unsettled bool
 	visiting  bool // a nested wait is looking for a task to run here
 
 	coalescingIsLatest bool // the last of coalescing is the latest task
 
 	bucket bucket.Bucket
+	first  ticket // in use if it has a task; further tickets come from the set
 	alarm  *alarm // for the next token, or for being forgotten; nil until needed
 	line   order.Queue[ticket]
 	room   *waitingRoom // nil until a submitter needs it
@@ -46,8 +47,11 @@ type bulkhead struct {
 
 // bulkheadSet is what the bulkheads of a Keyed share.
 type bulkheadSet struct {
-	pool    *Pool               // immutable
-	totals  KeyStats            // guarded by takeMu
+	pool *Pool // immutable
+
+	_ cacheGap
+
+	totals  KeyStats            // guarded by takeMu; Running leaves out the slots that were taken under putMu alone
 	tickets spare.Stock[ticket] // guarded by takeMu
 }
 
@@ -70,11 +74,13 @@ type ticket struct {
 	inCoalescing *list.Node[ticket] // nil without Coalesce
 }
 
-// addTicketLocked makes b the next gate of t.
+// addTicketLocked makes b the next gate of t. If b is new, it needs only putMu.
 func (b *bulkhead) addTicketLocked(t *task) *ticket {
-	tk := b.set.tickets.Get()
-	if tk == nil {
-		tk = new(ticket)
+	tk := &b.first
+	if tk.task != nil {
+		if tk = b.set.tickets.Get(); tk == nil {
+			tk = new(ticket)
+		}
 	}
 	t.addGate(tk)
 	tk.task, tk.bulkhead, tk.index = t, b, int16(len(t.x.gates)-1)
@@ -187,11 +193,18 @@ func (tk *ticket) leaveLineLocked() {
 
 // acquireLocked gives the ticket a slot, unless it has one, and a token.
 func (tk *ticket) acquireLocked() {
+	if !tk.hasSlot {
+		tk.bulkhead.set.totals.Running++
+	}
+	tk.acquire()
+}
+
+// acquire is the part of acquireLocked that touches only the ticket and its bulkhead.
+func (tk *ticket) acquire() {
 	b := tk.bulkhead
 	if !tk.hasSlot {
 		tk.hasSlot = true
 		b.running++
-		b.set.totals.Running++
 	}
 	if !tk.inReady.Linked() {
 		b.ready.Push(&tk.inReady, tk)
@@ -308,7 +321,9 @@ func (tk *ticket) leaveLocked() {
 	b.refs--
 	tk.releaseLocked()
 	tk.task, tk.bulkhead, tk.outer, tk.own, tk.returning, tk.fromLine = nil, nil, nil, false, false, false
-	b.set.tickets.Put(tk)
+	if tk != &b.first {
+		b.set.tickets.Put(tk)
+	}
 }
 
 func (tk *ticket) headLocked() *task {
@@ -333,13 +348,20 @@ func (b *bulkhead) changedLocked() {
 		b.unsettled = true
 		b.set.pool.settleLater(b)
 	case b.refs == 0:
-		b.home.forgetLocked()
+		b.unsettled = true
+		b.set.pool.settleEventually(b)
 	}
 }
 
 func (b *bulkhead) ringLocked() { b.changedLocked() }
 
 func (b *bulkhead) settleLocked() {
+	if !b.contended {
+		if b.unsettled = false; b.refs == 0 {
+			b.home.forgetLocked()
+		}
+		return
+	}
 	p := b.set.pool
 	b.advanceLocked()
 	b.unsettled = false

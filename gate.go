@@ -18,6 +18,9 @@ type gate interface {
 	// checkLocked says what would become of a new task here. It may be asked many
 	// times. firstIn is the room, if any, in which its submitter has waited longest.
 	checkLocked(firstIn *waitingRoom) verdict
+	// isOpen reports whether a new task would pass with no need to call the methods
+	// below. It is called with putMu alone, and may always report false.
+	isOpen() bool
 	// acceptedLocked is told that the task has been accepted.
 	acceptedLocked()
 	// enterLocked takes what the task needs and reports true, or else finds it a place to wait.
@@ -55,10 +58,11 @@ type verdict struct {
 	room        *waitingRoom // where submitters wait for this gate; not nil if full
 }
 
-// baseGate is a gate that every task passes. Gates embed it, and override what they need.
+// baseGate is a gate that every task passes, on the slow way in. Gates embed it, and override what they need.
 type baseGate struct{ task *task }
 
 func (*baseGate) checkLocked(*waitingRoom) verdict { return verdict{} }
+func (*baseGate) isOpen() bool                     { return false }
 func (*baseGate) acceptedLocked()                  {}
 func (*baseGate) enterLocked() bool                { return true }
 func (*baseGate) withdrawLocked()                  {}
@@ -112,7 +116,7 @@ func (t *task) heldAt() gate {
 type heldTasks struct {
 	pool        *Pool // immutable
 	tasks       order.Queue[task]
-	outside     int         // those that are not in any line
+	outside     int         // guarded by both locks: those that are not in any line
 	outsideRoom waitingRoom // for outside to fall below the capacity plus max
 	totalRoom   waitingRoom // for the waiting tasks of the whole pool to fall below maxQueued
 }
@@ -201,6 +205,23 @@ func (p *Pool) offerToGatesLocked(r *request) (lack shortage, decided bool) {
 	}
 	p.beginWaitLocked(r)
 	return shortage{}, true
+}
+
+// gatesOpen reports whether t, which is new or nil, can pass its gates under putMu alone. It needs putMu.
+func (t *task) gatesOpen() bool {
+	return !t.hasGates() || !slices.ContainsFunc(t.x.gates, func(g gate) bool { return !g.isOpen() })
+}
+
+// offerGatedFast is offerFast for a task with gates.
+func (q *workQueue) offerGatedFast(t *task) bool {
+	p, mayEnd := t.pool, t.mayEnd()
+	if q.putMu.Lock(); !q.hasPermit(p, mayEnd) || !t.gatesOpen() {
+		q.putMu.Unlock()
+		return false
+	}
+	t.x.passed = int32(len(t.x.gates))
+	q.spendPermitAndUnlock(p, &entry{Ref: t}, mayEnd)
+	return true
 }
 
 // passGatesLocked takes t, which may be nil, through its remaining gates, and

@@ -76,15 +76,21 @@ type KeyStats struct {
 // is a lock: tasks that wait on each other's lines can deadlock.
 type Keyed[K comparable] struct {
 	bulkheadSet
+
+	_ cacheGap
+
 	outer   route // immutable; nil if it lies directly in the pool
 	keyless bool  // immutable: it is the inside of a Limited
 
-	// Guarded by takeMu.
+	// Guarded by both locks.
 	limits    Limits
 	rate      Rate
 	overrides table.Table[K, keyOverride[K]]
+
+	// Guarded by putMu.
 	inUse     table.Table[K, keyBulkhead[K]]
 	spare     spare.Stock[keyBulkhead[K]]
+	fastSlots int // slots that offerFast has ever given out; it may wrap around
 }
 
 // keyOverride is one key's own settings.
@@ -229,7 +235,10 @@ func (k *Keyed[K]) ResetKey(key K) {
 
 // Stats returns the totals over all keys, in constant time.
 func (k *Keyed[K]) Stats() (s KeyStats) {
-	k.base().whileLocked(func() { s = k.totals })
+	k.base().whileLocked(func() {
+		s = k.totals
+		s.Running += k.fastSlots
+	})
 	return s
 }
 
@@ -247,7 +256,7 @@ func (k *Keyed[K]) All() iter.Seq2[K, KeyStats] {
 	return func(yield func(K, KeyStats) bool) {
 		var readings []reading
 		for cursor, p := uint64(0), k.base(); p != nil; readings = readings[:0] {
-			p.lockTake()
+			p.lock()
 			cursor = k.inUse.Scan(cursor, scanBuckets, func(b *keyBulkhead[K]) {
 				if b.refs > 0 {
 					readings = append(readings, reading{b.entry.Key(), b.stats()})
@@ -278,7 +287,7 @@ type keyExecutor[K comparable] struct {
 
 // route is the bulkheads that an executor puts in the way of its tasks.
 type route interface {
-	// attachLocked adds their gates to t, and returns the first.
+	// attachLocked adds their gates to t, and returns the first. It needs both locks.
 	attachLocked(t *task) *ticket
 	// serialLocked reports whether they let tasks run only one at a time, in order.
 	serialLocked() bool
@@ -308,21 +317,62 @@ func (r keyRoute[K]) attachLocked(t *task) *ticket {
 	k := r.keyed
 	b := k.inUse.Get(r.key)
 	if b == nil {
-		if b = k.spare.Get(); b == nil {
-			b = &keyBulkhead[K]{keyed: k}
-			b.set, b.home = &k.bulkheadSet, b
-		}
-		k.inUse.Add(&b.entry, r.key, b)
-		b.configureLocked(k.settingsLocked(r.key))
+		b = r.openLocked(k.settingsLocked(r.key))
 	}
-	tk := b.addTicketLocked(t)
-	if t.x.key == nil && !k.keyless {
-		t.x.key = b
-	}
+	tk := b.attachLocked(t)
 	if k.outer != nil {
 		tk.outer = k.outer.attachLocked(t)
 	}
 	return tk
+}
+
+// openLocked returns a new bulkhead for a key that has none. It needs putMu.
+func (r keyRoute[K]) openLocked(l Limits, rate Rate) *keyBulkhead[K] {
+	k := r.keyed
+	b := k.spare.Get()
+	if b == nil {
+		b = &keyBulkhead[K]{keyed: k}
+		b.set, b.home = &k.bulkheadSet, b
+	}
+	k.inUse.Add(&b.entry, r.key, b)
+	b.configureLocked(l, rate)
+	return b
+}
+
+func (b *keyBulkhead[K]) attachLocked(t *task) *ticket {
+	tk := b.addTicketLocked(t)
+	if t.x.key == nil && !b.keyed.keyless {
+		t.x.key = b
+	}
+	return tk
+}
+
+// offerFast is workQueue.offerFast for the task of an idle key. Nobody else can reach the
+// key's new bulkhead before putMu is released, so the task takes its slot without takeMu.
+func (r keyRoute[K]) offerFast(j job) bool {
+	k, t := r.keyed, j.Ref
+	p := k.pool
+	q := &p.queue
+	if k.outer != nil || t.needsSlowWay() {
+		return false
+	}
+	mayEnd := t != nil && t.mayEnd()
+	q.putMu.Lock()
+	limits, rate := k.settingsLocked(r.key)
+	if !q.hasPermit(p, mayEnd) || rate.PerSecond > 0 || k.inUse.Get(r.key) != nil || !t.gatesOpen() {
+		q.putMu.Unlock()
+		return false
+	}
+	if t == nil {
+		t = p.reusableRecord(&q.records, &entry{Func: j.Func})
+	}
+	tk := r.openLocked(limits, rate).attachLocked(t)
+	tk.own, t.x.passed = true, int32(len(t.x.gates))
+	tk.coalesceLocked() // there is no task to replace
+	tk.acquire()
+	k.fastSlots++
+	q.spendPermitAndUnlock(p, &entry{Ref: t}, mayEnd)
+	return true
 }
 
 func (r keyRoute[K]) serialLocked() bool {
@@ -341,7 +391,9 @@ func (e keyExecutor[K]) route() (route, error) {
 	return keyRoute[K]{e.keyed, key}, nil
 }
 
-func (e keyExecutor[K]) submit(r request) error {
+func (e keyExecutor[K]) submit(r request) error { return e.admit(&r) }
+
+func (e keyExecutor[K]) admit(r *request) error {
 	key, err := hashKey(e.key)
 	if err != nil {
 		return err
@@ -350,17 +402,21 @@ func (e keyExecutor[K]) submit(r request) error {
 	if r.inspect(p); r.Ref != nil {
 		r.Ref.ensureExtras()
 	}
+	route := keyRoute[K]{e.keyed, key}
+	if r.ctxErr == nil && route.offerFast(r.job) {
+		return nil
+	}
 	p.lock()
-	keyRoute[K]{e.keyed, key}.attachLocked(r.recordLocked(p)).own = true
-	return p.admitAndUnlock(&r)
+	route.attachLocked(r.recordLocked(p)).own = true
+	return p.admitAndUnlock(r)
 }
 
 func (e keyExecutor[K]) execute(fn func(), try bool) error {
-	r, err := bareRequest(e.base(), fn, try)
+	j, err := bareJob(e.base(), fn)
 	if err != nil {
 		return err
 	}
-	return e.submit(r)
+	return e.admit(&request{job: j, try: try})
 }
 
 func (e keyExecutor[K]) Execute(fn func()) error    { return e.execute(fn, false) }
@@ -371,7 +427,7 @@ func (e keyExecutor[K]) ExecuteContext(ctx context.Context, fn func(context.Cont
 	if err := t.prepare(ctx, e.keyed, opts, nil); err != nil { // e itself would be copied to the heap
 		return err
 	}
-	return e.submit(request{job: job{Ref: t}, ctx: ctx})
+	return e.admit(&request{job: job{Ref: t}, ctx: ctx})
 }
 
 func (e keyExecutor[K]) Submit(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) (*Future[struct{}], error) {

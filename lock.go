@@ -26,10 +26,11 @@ import (
 
 // lockDebts is what the holder of takeMu owes before and after releasing it.
 type lockDebts struct {
-	unsettled []settler    // to settle before the locks are released
+	unsettled []settler    // to settle when both locks are next released
 	chores    *chores      // to do afterwards
 	wakeups   park.Wakeups // to signal afterwards
 	holdsPut  bool         // the holder of takeMu also has putMu
+	needsPut  bool         // it must take putMu before it unlocks, because a settler cannot wait
 }
 
 // hints are copies of what the locks guard, for submitters to read with none.
@@ -72,7 +73,7 @@ func (p *Pool) unlock() {
 // release is unlock, but leaves the chores, if there are any, to the caller.
 func (p *Pool) release() *chores {
 	l := &p.owed
-	if len(l.unsettled) > 0 {
+	if l.needsPut {
 		p.lockPut()
 	}
 	if l.holdsPut {
@@ -82,7 +83,7 @@ func (p *Pool) release() *chores {
 		p.checkInvariantsLocked()
 	}
 	if l.holdsPut {
-		l.holdsPut = false
+		l.holdsPut, l.needsPut = false, false
 		p.queue.putMu.Unlock()
 	}
 	wakeups, chores := l.wakeups, l.chores
@@ -116,7 +117,20 @@ func (p *Pool) reconcileLocked() {
 }
 
 // settleLater has s settled before the locks are released. It needs takeMu.
-func (p *Pool) settleLater(s settler) { p.owed.unsettled = append(p.owed.unsettled, s) }
+func (p *Pool) settleLater(s settler) {
+	p.owed.unsettled, p.owed.needsPut = append(p.owed.unsettled, s), true
+}
+
+// maxPostponed is how many settlers may wait for somebody to take both locks.
+const maxPostponed = 32
+
+// settleEventually is settleLater for work that nobody waits for: it can stay
+// for the next holder of both locks. A worker is one before it parks.
+func (p *Pool) settleEventually(s settler) {
+	l := &p.owed
+	l.unsettled = append(l.unsettled, s)
+	l.needsPut = l.needsPut || len(l.unsettled) >= maxPostponed
+}
 
 // settleLocked lets gates pass tasks on, and gives what room there is to blocked submitters. It needs both locks.
 func (p *Pool) settleLocked() {

@@ -73,7 +73,7 @@ type Pool struct {
 	getters     sync.Pool // of *getter, likewise
 	hints       hints
 
-	liveConfig // guarded by takeMu
+	liveConfig // guarded by both locks
 
 	_ cacheGap
 

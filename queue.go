@@ -8,6 +8,7 @@ import (
 
 	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/probe"
+	"github.com/executor/executor/internal/spare"
 	"github.com/executor/executor/internal/taskctx"
 )
 
@@ -84,11 +85,12 @@ type workQueue struct {
 
 	// Guarded by putMu.
 	putMu        sync.Mutex
-	permits      int             // tasks that are sure to find room
-	accepted     uint64          // submits that returned nil
-	unwatched    int             // at most this many tasks in fifo have a context that may need watching
-	maxUnwatched int             // how high the fast path may take unwatched; see cancel.go
-	unwatchedAt  fifo.Mark[task] // no such task lies before it
+	permits      int               // tasks that are sure to find room
+	accepted     uint64            // submits that returned nil
+	unwatched    int               // at most this many tasks in fifo have a context that may need watching
+	maxUnwatched int               // how high the fast path may take unwatched; see cancel.go
+	unwatchedAt  fifo.Mark[task]   // no such task lies before it
+	records      spare.Stock[task] // draws on the pool's spare records
 
 	pool   *Pool        // immutable
 	source source       // immutable; nil if the order is that of fifo
@@ -107,6 +109,7 @@ func (q *workQueue) init(p *Pool) {
 	q.fifo.Init(func(slot *entry) { slot.Ref.slot = slot })
 	q.source, q.traits = p.newSource()
 	q.room.occupancy = q.lenLocked
+	q.records.Share(&p.spares.records)
 }
 
 // offerFast is step 2 of admission, under putMu alone. It reports false, having
@@ -115,14 +118,24 @@ func (q *workQueue) offerFast(p *Pool, e *entry, mayEnd bool) bool {
 	if !p.runningAtCore() {
 		return false
 	}
-	q.putMu.Lock()
-	// Read ctl again: the pool may have shut down, or its last worker retired,
-	// since the reading above. Neither can happen while putMu is held, so the
-	// task is taken back before anyone has seen it.
-	if q.permits <= 0 || !p.runningAtCore() || mayEnd && q.unwatched >= q.maxUnwatched {
+	if q.putMu.Lock(); !q.hasPermit(p, mayEnd) {
 		q.putMu.Unlock()
 		return false
 	}
+	q.spendPermitAndUnlock(p, e, mayEnd)
+	return true
+}
+
+// hasPermit reports whether a task may be queued under putMu alone, which it needs.
+//
+// It reads ctl again: the pool may have shut down, or its last worker retired, since the
+// submitter last looked. Neither can happen while putMu is held, so no task has to be taken back.
+func (q *workQueue) hasPermit(p *Pool, mayEnd bool) bool {
+	return q.permits > 0 && p.runningAtCore() && (!mayEnd || q.unwatched < q.maxUnwatched)
+}
+
+// spendPermitAndUnlock accepts and queues a task for which hasPermit has reported true, and releases putMu.
+func (q *workQueue) spendPermitAndUnlock(p *Pool, e *entry, mayEnd bool) {
 	if mayEnd {
 		if q.unwatched++; q.unwatched == 1 {
 			q.unwatchedAt = q.fifo.Back()
@@ -143,7 +156,6 @@ func (q *workQueue) offerFast(p *Pool, e *entry, mayEnd bool) bool {
 	if w != nil {
 		w.waiter.Signal()
 	}
-	return true
 }
 
 // runningAtCore reads ctl, and reports whether the pool is running with its core workers, and at least one.

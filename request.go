@@ -159,25 +159,25 @@ func baseOf(e target) *Pool {
 	return e.base()
 }
 
-// bareRequest is the request for a task of Execute.
-func bareRequest(p *Pool, fn func(), try bool) (request, error) {
+// bareJob is the job for a task of Execute.
+func bareJob(p *Pool, fn func()) (job, error) {
 	switch {
 	case p == nil:
-		return request{}, errNilExecutor
+		return job{}, errNilExecutor
 	case fn == nil:
-		return request{}, errNilFunc
+		return job{}, errNilFunc
 	case len(p.hooks) == 0:
-		return request{job: job{Func: fn}, try: try}, nil
+		return job{Func: fn}, nil
 	}
-	return request{job: job{Ref: p.newHookedRecord(fn)}, try: try}, nil
+	return job{Ref: p.newHookedRecord(fn)}, nil
 }
 
 func execute(e Executor, fn func(), try bool) error {
-	r, err := bareRequest(e.base(), fn, try)
-	if err != nil || r.Ref != nil && offerRecordFast(e, r.Ref) {
+	j, err := bareJob(e.base(), fn)
+	if err != nil || j.Ref != nil && offerRecordFast(e, j.Ref) {
 		return err
 	}
-	return e.submit(r)
+	return e.submit(request{job: j, try: try})
 }
 
 func executeContext(ctx context.Context, e Executor, fn func(context.Context) error, opts []TaskOption) error {
@@ -206,5 +206,11 @@ func submitTask(ctx context.Context, e Executor, t *task, opts []TaskOption) err
 // offerRecordFast tries the fast way in, if e is a Pool and nothing about t needs takeMu.
 func offerRecordFast(e Executor, t *task) bool {
 	p, ok := e.(*Pool)
-	return ok && (t.x == nil || t.x.plain()) && p.queue.offerFast(p, &entry{Ref: t}, t.mayEnd())
+	switch {
+	case !ok || t.needsSlowWay():
+		return false
+	case t.hasGates():
+		return p.queue.offerGatedFast(t)
+	}
+	return p.queue.offerFast(p, &entry{Ref: t}, t.mayEnd())
 }

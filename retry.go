@@ -91,6 +91,11 @@ func (g *retryGate) checkLocked(*waitingRoom) verdict {
 	return verdict{holdsLater: true, full: h.outsideFullLocked(), room: &h.outsideRoom}
 }
 
+func (g *retryGate) isOpen() bool {
+	p := g.task.pool
+	return p.maxQueued == Unbounded && !p.held.outsideFullLocked()
+}
+
 func (g *retryGate) review(r result) result {
 	t := g.task
 	switch {

@@ -155,9 +155,6 @@ type extras struct {
 // noExtras is never written.
 var noExtras extras
 
-// plain reports whether the task can be queued under putMu alone.
-func (x *extras) plain() bool { return len(x.gates) == 0 && x.maxWait == 0 && !x.detached }
-
 // links are a task's places in the pool's lists. They are guarded by takeMu.
 type links struct {
 	inOrder   order.Node[task] // in a source, among the held tasks, or among those that run on no worker of their own
@@ -192,7 +189,12 @@ func (p *Pool) recordLocked(e entry) *task {
 	if e.Ref != nil {
 		return e.Ref
 	}
-	t := p.spares.records.Get()
+	return p.reusableRecord(&p.spares.records, &e)
+}
+
+// reusableRecord returns a record for e, which is a bare function. It needs the lock that guards from.
+func (p *Pool) reusableRecord(from *spare.Stock[task], e *entry) *task {
+	t := from.Get()
 	if t == nil {
 		t = newTaskWithExtras()
 		t.pool, t.first.Parent, t.x.reusable = p, context.Background(), true
@@ -283,6 +285,11 @@ func (t *task) hasGates() bool    { return t != nil && t.x != nil && len(t.x.gat
 func (t *task) limitsWait() bool  { return t != nil && t.x != nil && t.x.maxWait > 0 && !t.hasRun() }
 func (t *task) isUncounted() bool { return t != nil && t.links != nil && t.links.uncounted }
 func (t *task) isHeld() bool      { return t != nil && t.links != nil && t.links.held }
+
+// needsSlowWay reports whether t has an option that takes both locks to set up.
+func (t *task) needsSlowWay() bool {
+	return t != nil && t.x != nil && (t.x.maxWait > 0 || t.x.detached)
+}
 
 // needsNoContext reports whether no user code will see the context of t's run.
 func (t *task) needsNoContext() bool { return t.x != nil && t.x.reusable && !t.x.hasContext }

@@ -250,7 +250,7 @@ func (w *worker) reportPanic(err error) {
 func (w *worker) nextAndUnlock() {
 	p := w.pool
 	w.finishLocked()
-	if p.queue.fastTake && p.owed.chores == nil && len(p.owed.unsettled) == 0 && w.lentOut == nil && w.claimNextLocked(true) {
+	if p.queue.fastTake && p.owed.chores == nil && !p.owed.needsPut && w.lentOut == nil && w.claimNextLocked(true) {
 		p.unlock()
 		return
 	}
