@@ -111,49 +111,6 @@ func (h *Heap[T]) Rekey(i int, key int64) {
 	h.place(i, s)
 }
 
-// Take removes the least ordered value, again and again, as long as its key is at
-// most limit and take reports true of it. It takes at most n.
-func (h *Heap[T]) Take(n int, limit int64, take func(*T) bool) (taken int) {
-	for ; taken < n && h.Len() > 0; taken++ {
-		if v, key := h.Min(); key > limit || !take(v) {
-			break
-		}
-		h.Remove(root)
-	}
-	return taken
-}
-
-// TakeBulk is Take with no n. It sorts the values and rebuilds the heap, which
-// touches far less memory than removing each, if they are a good part of all. If
-// they are not, it takes none. Either way it costs at least O(Len).
-func (h *Heap[T]) TakeBulk(limit int64, take func(*T) bool) {
-	n := 0
-	for i := root; i < h.ordered.end(); i++ {
-		if h.ordered.at(i).key <= limit {
-			n++
-		}
-	}
-	if n < h.Len()/4 {
-		return
-	}
-	old, low := h.ordered, make([]slot[T], 0, n)
-	h.ordered = slots[T]{}
-	for i := root; i < old.end(); i++ {
-		if s := old.at(i); s.key <= limit {
-			low = append(low, *s)
-		} else {
-			h.up(h.ordered.grow(), *s)
-		}
-	}
-	low = sorted(low)
-	for len(low) > 0 && take(low[0].value) {
-		low = low[1:]
-	}
-	for _, s := range low {
-		h.up(h.ordered.grow(), s)
-	}
-}
-
 // place puts s where it belongs, given that index i is vacant.
 func (h *Heap[T]) place(i int, s slot[T]) {
 	if i > root && s.before(h.ordered.at(parent(i))) {

@@ -69,23 +69,6 @@ func (p *pair) order(t *testing.T, n int) {
 	require.Len(t, p.deferred, want)
 }
 
-// taker returns a function for Take that expects the model's least values, and accepts so many.
-func (p *pair) taker(t *testing.T, accept int) func(*value) bool {
-	return func(v *value) bool {
-		require.Same(t, p.ordered[0], v)
-		if accept--; accept >= 0 {
-			p.ordered = p.ordered[1:]
-		}
-		return accept >= 0
-	}
-}
-
-// upTo returns the number of ordered values whose key is at most limit.
-func (p *pair) upTo(limit int64) int {
-	n, _ := slices.BinarySearchFunc(p.ordered, &value{key: limit, arrival: math.MaxInt}, compare)
-	return n
-}
-
 func (p *pair) check(t *testing.T, thoroughly bool) {
 	n, floor := p.Deferred()
 	if p.Len() != len(p.ordered) || n != len(p.deferred) {
@@ -142,45 +125,12 @@ func TestTheHeapAgreesWithASortedSlice(t *testing.T) {
 				case 4:
 					p.order(t, random.IntN(8))
 				default:
-					n, accept, limit := random.IntN(8), random.IntN(8), draw(random)
-					want := min(n, accept, p.upTo(limit))
-					require.Equal(t, want, p.Take(n, limit, p.taker(t, accept)))
+					for range min(random.IntN(4), len(p.ordered)) {
+						p.Remove(p.unfile(0).index)
+					}
 				}
 			}
 			p.check(t, step%500 == 0)
-		}
-	}
-}
-
-func TestTakeBulkTakesInOrderIfTheValuesAreAGoodPartOfAll(t *testing.T) {
-	random := seeded.Rand(t)
-	for round := range 90 {
-		draw, p := keyRanges[round%len(keyRanges)], newPair()
-		size := random.IntN(1 << (round % 13))
-		for i := range size {
-			v := &value{key: draw(random), arrival: i}
-			p.Push(v, v.key)
-			p.ordered = append(p.ordered, v)
-		}
-		slices.SortFunc(p.ordered, compare)
-		for i := range random.IntN(4) { // these stay, whatever their keys
-			v := &value{key: draw(random), arrival: size + i}
-			p.Defer(v, v.key)
-			p.file(v)
-		}
-		limit, accept := draw(random), random.IntN(2*size+1)
-		due, all := p.upTo(limit), p.ordered
-		p.TakeBulk(limit, p.taker(t, accept))
-		if taken := size - len(p.ordered); taken > 0 || due >= size/2 {
-			require.Equal(t, min(due, accept), taken)
-		}
-		p.check(t, true)
-		for i, v := range all {
-			require.Equal(t, i >= size-len(p.ordered), p.Holds(v.index, v))
-		}
-		for len(p.ordered) > 0 { // each index is still right
-			p.Remove(p.unfile(random.IntN(len(p.ordered))).index)
-			p.check(t, false)
 		}
 	}
 }
@@ -200,7 +150,10 @@ func TestAHeapThatEmptiesGivesBackItsMemory(t *testing.T) {
 	}
 	p.Order(size)
 	peak := heapInUse() - before
-	require.Equal(t, size, p.Take(size, size, func(*value) bool { return true }))
+	for range size {
+		least, _ := p.Min()
+		p.Remove(least.index)
+	}
 	assert.Less(t, heapInUse()-before, peak/50)
 	runtime.KeepAlive(p)
 }

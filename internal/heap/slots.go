@@ -1,9 +1,6 @@
 package heap
 
-import (
-	"math"
-	"math/bits"
-)
+import "math/bits"
 
 type slot[T any] struct {
 	key   int64
@@ -11,20 +8,12 @@ type slot[T any] struct {
 	value *T
 }
 
-// field returns the key or the seq, as an unsigned number in the same order.
-func (s *slot[T]) field(key bool) uint64 {
-	if key {
-		return uint64(s.key) ^ 1<<63
-	}
-	return s.seq
-}
-
 func (s *slot[T]) before(o *slot[T]) bool { return s.less(o) != 0 }
 
 // less is before as 1 or 0. It has no branch, which among siblings would be mispredicted half the time.
 func (s *slot[T]) less(o *slot[T]) int {
 	_, borrow := bits.Sub64(s.seq, o.seq, 0)
-	_, borrow = bits.Sub64(s.field(true), o.field(true), borrow)
+	_, borrow = bits.Sub64(uint64(s.key)^1<<63, uint64(o.key)^1<<63, borrow) // unsigned, in the same order
 	return int(borrow)
 }
 
@@ -67,36 +56,4 @@ func (a *slots[T]) shrink() slot[T] {
 		}
 	}
 	return last
-}
-
-// sorted returns the slots of from in order, and spoils from. It is a radix sort,
-// by seq and then by key, over only the bits in which the slots differ. Keys that
-// come due together lie close, so it takes a few passes where comparing takes twenty.
-func sorted[T any](from []slot[T]) []slot[T] {
-	const digitBits = 10
-	to := make([]slot[T], len(from))
-	for _, byKey := range []bool{false, true} {
-		lo, hi := uint64(math.MaxUint64), uint64(0)
-		for i := range from {
-			lo, hi = min(lo, from[i].field(byKey)), max(hi, from[i].field(byKey))
-		}
-		for shift := 0; len(from) > 0 && (hi-lo)>>shift > 0; shift += digitBits {
-			var next [1 << digitBits]int // for each digit, its count and then where its next slot goes
-			digit := func(i int) uint64 { return (from[i].field(byKey) - lo) >> shift % (1 << digitBits) }
-			for i := range from {
-				next[digit(i)]++
-			}
-			at := 0
-			for d, count := range &next {
-				next[d], at = at, at+count
-			}
-			for i := range from {
-				d := digit(i)
-				to[next[d]] = from[i]
-				next[d]++
-			}
-			from, to = to, from
-		}
-	}
-	return from
 }
