@@ -130,6 +130,7 @@ func (q *delayQueue) pop() (*task, *notRunError) {
 		}
 		if q.allDue || q.refreshDue(t) <= q.now {
 			q.remove(t)
+			q.heap.ExpectTaking(int64(now))
 			return t, nil
 		}
 		q.reposition(t)

@@ -165,7 +165,7 @@ func (p *Pool) route() (route, error) { return nil, nil }
 // Execute has no context, so it is never a nested call: a task that adds tasks
 // should use [Pool.ExecuteContext].
 func (p *Pool) Execute(fn func()) error {
-	if fn != nil && p != nil && !p.stamps && p.queue.offerFast(p, &entry{Func: fn}, false) {
+	if fn != nil && p != nil && !p.stamps && p.queue.offerFuncFast(p, fn) {
 		return nil
 	}
 	return execute(p, fn, false)
@@ -174,7 +174,7 @@ func (p *Pool) Execute(fn func()) error {
 // TryExecute is [Pool.Execute], but returns [ErrFull] at once if there is no
 // room. No policy is consulted.
 func (p *Pool) TryExecute(fn func()) error {
-	if fn != nil && p != nil && !p.stamps && p.queue.offerFast(p, &entry{Func: fn}, false) {
+	if fn != nil && p != nil && !p.stamps && p.queue.offerFuncFast(p, fn) {
 		return nil
 	}
 	return execute(p, fn, true)

@@ -126,6 +126,26 @@ func (q *workQueue) offerFast(p *Pool, e *entry, mayEnd bool) bool {
 	return true
 }
 
+// offerFuncFast is offerFast for a bare function, with no calls on its commonest path.
+func (q *workQueue) offerFuncFast(p *Pool, fn func()) bool {
+	if !p.runningAtCore() {
+		return false
+	}
+	q.putMu.Lock()
+	switch {
+	case !q.hasPermit(p, false):
+		q.putMu.Unlock()
+		return false
+	case p.idle.needsWaking() || !q.fifo.PushFunc(fn):
+		q.spendPermitAndUnlock(p, &entry{Func: fn}, false)
+	default:
+		q.permits--
+		q.accepted++
+		q.putMu.Unlock()
+	}
+	return true
+}
+
 // hasPermit reports whether a task may be queued under putMu alone, which it needs.
 //
 // It reads ctl again: the pool may have shut down, or its last worker retired, since the
@@ -151,11 +171,14 @@ func (q *workQueue) spendPermitAndUnlock(p *Pool, e *entry, mayEnd bool) {
 	default:
 		*slot = *e
 	}
-	w := p.idle.takeIfNoneSearches()
-	q.putMu.Unlock()
-	if w != nil {
-		w.waiter.Signal()
+	if !p.idle.needsWaking() {
+		q.putMu.Unlock()
+		return
 	}
+	w := p.idle.stack.Back()
+	p.idle.take(w)
+	q.putMu.Unlock()
+	w.waiter.Signal()
 }
 
 // runningAtCore reads ctl, and reports whether the pool is running with its core workers, and at least one.

@@ -72,7 +72,7 @@ func (ws *workerSet) reconcileLocked(queued int) {
 		if p.ctl.Load().Workers() < p.max {
 			ws.growLocked(queued)
 		}
-		if p.idle.searching == 0 && !p.idle.stack.Empty() && !p.life.paused {
+		if p.idle.needsWaking() && !p.life.paused {
 			w := p.idle.stack.Back()
 			if q.traits.delays {
 				w = q.source.workerToWake(w)

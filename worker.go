@@ -44,15 +44,8 @@ func (i *idleWorkers) take(w *worker) {
 	i.searching++
 }
 
-// takeIfNoneSearches is take for the top of the stack, if a new task needs that. Otherwise it returns nil.
-func (i *idleWorkers) takeIfNoneSearches() *worker {
-	if i.searching > 0 || i.stack.Empty() {
-		return nil
-	}
-	w := i.stack.Back()
-	i.take(w)
-	return w
-}
+// needsWaking reports whether a new task needs the top of the stack woken.
+func (i *idleWorkers) needsWaking() bool { return i.searching == 0 && !i.stack.Empty() }
 
 // worker is one unit of ctl's count. It outlives its goroutine if user code calls Goexit.
 type worker struct {

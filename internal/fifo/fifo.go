@@ -93,6 +93,18 @@ func (q *Queue[T]) Extend() *Item[T] {
 	return slot
 }
 
+// PushFunc is a cheap attempt at Push: it adds a bare function if the last chunk has a slot left. It needs the back lock.
+func (q *Queue[T]) PushFunc(fn func()) bool {
+	b := &q.back
+	if b.at >= chunkLen {
+		return false
+	}
+	b.chunk.items[b.at].Func = fn
+	b.at++
+	b.n++
+	return true
+}
+
 // Refresh lets the front end see all that has been pushed. It needs both locks.
 func (q *Queue[T]) Refresh() { q.visible = q.back.n }
 

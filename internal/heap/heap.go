@@ -9,6 +9,12 @@ import "math"
 // start at 4i-8, so siblings always share a page.
 const root = 3
 
+// runBase tells the indexes of the sorted run from those of the heap. Every index fits in 32 bits.
+const runBase = 1 << 30
+
+// minRun is the least number of values that are worth sorting.
+const minRun = 4096
+
 func parent(i int) int     { return i/4 + 2 }
 func firstChild(i int) int { return 4*i - 8 }
 
@@ -16,22 +22,34 @@ func firstChild(i int) int { return 4*i - 8 }
 //
 // Beside the ordered values it can hold deferred ones, which cost O(1) to add and
 // to remove. Min ignores those until Order has brought them in.
+//
+// Taking a great many values off a heap misses the cache at every level. So
+// ExpectTaking moves them to a sorted run, where each costs O(1) to remove.
 type Heap[T any] struct {
 	// Moved is told a value's index whenever that changes.
 	Moved func(v *T, index int)
 
 	ordered  slots[T] // at their index
+	run      slots[T] // the least last, at their index less runBase; a slot with no value is a hole, and the last is none
+	holes    int      // in run
+	taken    int      // calls of ExpectTaking since it last looked at the values
 	deferred slots[T] // at minus their index
 	floor    int64    // no deferred key is below it
 	seq      uint64
 }
 
 // Len returns the number of ordered values.
-func (h *Heap[T]) Len() int { return h.ordered.n }
+func (h *Heap[T]) Len() int { return h.ordered.n + h.run.n - h.holes }
 
 // Min returns the least ordered value and its key. There must be one.
 func (h *Heap[T]) Min() (*T, int64) {
-	s := h.ordered.at(root)
+	var s *slot[T]
+	if h.run.n > 0 {
+		s = h.run.at(h.run.end() - 1)
+	}
+	if s == nil || h.ordered.n > 0 && h.ordered.at(root).before(s) {
+		s = h.ordered.at(root)
+	}
 	return s.value, s.key
 }
 
@@ -48,16 +66,20 @@ func (h *Heap[T]) Holds(i int, v *T) bool {
 	part := &h.ordered
 	if i < 0 {
 		part, i = &h.deferred, -i
+	} else if i >= runBase {
+		part, i = &h.run, i-runBase
 	}
 	return i >= root && i < part.end() && part.at(i).value == v
 }
 
 // Values returns all the values, in no particular order.
 func (h *Heap[T]) Values() []*T {
-	values := make([]*T, 0, h.ordered.n+h.deferred.n)
-	for _, part := range []*slots[T]{&h.ordered, &h.deferred} {
+	values := make([]*T, 0, h.Len()+h.deferred.n)
+	for _, part := range []*slots[T]{&h.ordered, &h.run, &h.deferred} {
 		for i := root; i < part.end(); i++ {
-			values = append(values, part.at(i).value)
+			if v := part.at(i).value; v != nil {
+				values = append(values, v)
+			}
 		}
 	}
 	return values
@@ -90,6 +112,8 @@ func (h *Heap[T]) Remove(i int) {
 		if last := h.deferred.shrink(); -i != h.deferred.end() {
 			h.setDeferred(-i, last)
 		}
+	} else if i >= runBase {
+		h.removeFromRun(i - runBase)
 	} else if last := h.ordered.shrink(); i != h.ordered.end() {
 		h.place(i, last)
 	}
@@ -104,6 +128,13 @@ func (h *Heap[T]) Rekey(i int, key int64) {
 			h.Remove(i)
 			h.up(h.ordered.grow(), s)
 		}
+		return
+	}
+	if i >= runBase {
+		s := *h.run.at(i - runBase)
+		s.key = key
+		h.Remove(i)
+		h.up(h.ordered.grow(), s)
 		return
 	}
 	s := *h.ordered.at(i)

@@ -135,6 +135,50 @@ func TestTheHeapAgreesWithASortedSlice(t *testing.T) {
 	}
 }
 
+func TestASortedRunKeepsTheOrderThroughEveryOtherChange(t *testing.T) {
+	random := seeded.Rand(t)
+	for round, draw := range slices.Concat(keyRanges, keyRanges) {
+		const size = 7000
+		p := newPair()
+		for i := range size {
+			v := &value{key: draw(random), arrival: i}
+			p.Push(v, v.key)
+			p.ordered = append(p.ordered, v)
+		}
+		slices.SortFunc(p.ordered, compare)
+		limit := p.ordered[size*4/5].key
+		for range size / 10 {
+			p.Remove(p.unfile(0).index)
+			p.ExpectTaking(limit)
+		}
+		require.Greater(t, p.ordered[0].index, size, "the least value has left the heap for a run")
+
+		takes := []int{0, 60}[round%2] // of a hundred steps; with none, the run fills with holes
+		for step := 0; len(p.ordered) > 0; step++ {
+			switch choice := random.IntN(100); {
+			case choice < takes:
+				p.Remove(p.unfile(0).index)
+				p.ExpectTaking(limit)
+			case choice < 80:
+				v := p.unfile(random.IntN(len(p.ordered)))
+				require.True(t, p.Holds(v.index, v))
+				p.Remove(v.index)
+				require.False(t, p.Holds(v.index, v))
+			case choice < 90:
+				v := p.unfile(random.IntN(len(p.ordered)))
+				v.key = draw(random)
+				p.Rekey(v.index, v.key)
+				p.file(v)
+			default:
+				v := &value{key: draw(random), arrival: size + step}
+				p.Push(v, v.key)
+				p.file(v)
+			}
+			p.check(t, step%1000 == 0)
+		}
+	}
+}
+
 func TestAHeapThatEmptiesGivesBackItsMemory(t *testing.T) {
 	heapInUse := func() int64 {
 		runtime.GC()

@@ -8,12 +8,20 @@ type slot[T any] struct {
 	value *T
 }
 
+// field returns the key or the seq, as an unsigned number in the same order.
+func (s *slot[T]) field(key bool) uint64 {
+	if key {
+		return uint64(s.key) ^ 1<<63
+	}
+	return s.seq
+}
+
 func (s *slot[T]) before(o *slot[T]) bool { return s.less(o) != 0 }
 
 // less is before as 1 or 0. It has no branch, which among siblings would be mispredicted half the time.
 func (s *slot[T]) less(o *slot[T]) int {
 	_, borrow := bits.Sub64(s.seq, o.seq, 0)
-	_, borrow = bits.Sub64(uint64(s.key)^1<<63, uint64(o.key)^1<<63, borrow) // unsigned, in the same order
+	_, borrow = bits.Sub64(s.field(true), o.field(true), borrow)
 	return int(borrow)
 }
 
