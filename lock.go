@@ -153,7 +153,9 @@ func (p *Pool) settleAllLocked() {
 			}
 		}
 		if p.blocked.len > 0 {
-			p.queue.room.admitLocked(p)
+			if p.queue.mayAdmitLocked() {
+				p.queue.room.admitLocked(p)
+			}
 			p.held.totalRoom.admitLocked(p)
 			p.held.outsideRoom.admitLocked(p)
 		}

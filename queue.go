@@ -131,7 +131,9 @@ func (q *workQueue) offerFuncFast(p *Pool, fn func()) bool {
 	if !p.runningAtCore() {
 		return false
 	}
-	q.putMu.Lock()
+	if !q.putMu.TryLock() { // unlike Lock, it has no slow path for when others sleep on the lock
+		q.putMu.Lock()
+	}
 	switch {
 	case !q.hasPermit(p, false):
 		q.putMu.Unlock()
@@ -272,6 +274,13 @@ func (q *workQueue) roomBesideLocked(queued int) int {
 		room = min(room, p.held.roomInQueueLocked())
 	}
 	return room
+}
+
+// mayAdmitLocked reports false if an offer of the oldest blocked submitter's task is sure to change nothing.
+func (q *workQueue) mayAdmitLocked() bool {
+	p, w := q.pool, &q.room
+	return !w.empty() && (q.roomLocked() > 0 || w.patience < 0 || p.ctl.Load().Workers() < p.max ||
+		w.submitters.Front().request.Ref.hasGates())
 }
 
 // growthMakesRoomLocked reports whether a new worker would make room for a task that has none.

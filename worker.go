@@ -204,8 +204,8 @@ func (w *worker) runBare() {
 			w.job.Func, w.jobBegun, inTask = nil, true, true
 			fn()
 			inTask = false
-			p.lockTake()
-			if fn = nil; q.fastBare {
+			p.watcher.lockAsWorker()
+			if fn = nil; q.fastBare && !p.owed.holdsPut {
 				fn = q.fifo.PopFunc()
 			}
 			if fn == nil {
