@@ -32,7 +32,8 @@ type Heap[T any] struct {
 	ordered  slots[T] // at their index
 	run      slots[T] // the least last, at their index less runBase; a slot with no value is a hole, and the last is none
 	holes    int      // in run
-	taken    int      // calls of ExpectTaking since it last looked at the values
+	limit    int64    // of the latest call of ExpectTaking
+	taken    int      // calls with that limit since it last looked at the values
 	deferred slots[T] // at minus their index
 	floor    int64    // no deferred key is below it
 	seq      uint64

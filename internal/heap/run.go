@@ -11,6 +11,9 @@ func (h *Heap[T]) ExpectTaking(limit int64) {
 	if h.ordered.n < minRun || h.run.n > 0 {
 		return
 	}
+	if limit != h.limit {
+		h.limit, h.taken = limit, 0
+	}
 	if h.taken++; h.taken < h.ordered.n/64 { // these calls pay for the look at every value
 		return
 	}

@@ -45,3 +45,20 @@ func TestAStockKeepsAHandfulAndLetsTheRestBeCollected(t *testing.T) {
 	assert.Positive(t, kept)
 	assert.Less(t, kept, 32)
 }
+
+func TestAStockTakesTheFullBoxesOfOneThatItSharesWith(t *testing.T) {
+	var from, to spare.Stock[int]
+	to.Share(&from)
+	for i := range 1000 {
+		from.Put(new(i))
+	}
+	given := map[int]bool{}
+	for _, s := range []*spare.Stock[int]{&to, &from} {
+		before := len(given)
+		for v := s.Get(); v != nil; v = s.Get() {
+			require.False(t, given[*v])
+			given[*v] = true
+		}
+		assert.Greater(t, len(given), before)
+	}
+}

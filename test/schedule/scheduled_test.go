@@ -650,3 +650,40 @@ func TestTheOnlyWorkerRetiresOnceTheTimerForWhichItOutstayedIsCancelled(t *testi
 		require.Zero(t, s.Stats().Workers)
 	})
 }
+
+func TestAGreatManyTimersThatAreDueTogetherKeepTheirOrderThroughCancelsAndResets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const timers, halfway = 10_000, 5000
+		random := seeded.Rand(t)
+		s := TimerPool(t, 1)
+		s.Pause()
+		var (
+			ran     Recorder[int]
+			want    []int
+			delays  = make([]time.Duration, timers)
+			futures = make([]*executor.ScheduledFuture[struct{}], timers)
+		)
+		for i := range timers {
+			delays[i] = time.Duration(random.IntN(1000)) * time.Millisecond
+			want = append(want, i)
+			futures[i] = Granted(s.Schedule(t.Context(), delays[i], func(context.Context) error {
+				if ran.Add(i); i == want[halfway] {
+					s.Pause()
+				}
+				return nil
+			}))
+		}
+		slices.SortStableFunc(want, func(a, b int) int { return cmp.Compare(delays[a], delays[b]) })
+		time.Sleep(time.Second)
+		s.Resume()
+		synctest.Wait()
+
+		canceled, moved := want[halfway+10], want[halfway+20]
+		require.True(t, futures[canceled].Cancel())
+		require.True(t, futures[moved].Reset(time.Millisecond))
+		want = append(slices.DeleteFunc(want, func(i int) bool { return i == canceled || i == moved }), moved)
+		s.Resume()
+		require.NoError(t, s.AwaitIdle(t.Context()))
+		require.Equal(t, want, ran.All())
+	})
+}
