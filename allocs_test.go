@@ -67,6 +67,16 @@ func TestExecuteAllocatesNothingToWakeAWorkerThatHasAKeepAlive(t *testing.T) {
 	})
 }
 
+func TestExecuteOnAnIdleKeyAllocatesNothingOnAWarmPool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		key := KeysOn[int](t, FixedPool(t, 2), 1, 0).For(1)
+		assert.LessOrEqual(t, allocsPerCall(t, func() {
+			assert.NoError(t, key.Execute(func() {}))
+			synctest.Wait()
+		}), allocNoise)
+	})
+}
+
 func TestSubmitWithGetAllocatesAtMostTwice(t *testing.T) {
 	for name, c := range map[string]struct{ cancellable, parked bool }{
 		"back to back":                     {},

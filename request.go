@@ -87,9 +87,16 @@ func (r *request) findParent(p *Pool) {
 
 // findParentLocked is findParent for a caller with both locks, which it releases meanwhile.
 func (r *request) findParentLocked(p *Pool) {
+	returned := false
+	defer func() {
+		if p.lock(); !returned { // a context has panicked, and the submit ends here
+			r.Ref.leaveGatesLocked()
+			p.unlock()
+		}
+	}()
 	p.unlock()
 	r.findParent(p)
-	p.lock()
+	returned = true
 }
 
 // refusalLocked returns why r can no longer be accepted, whatever the pool's state.
