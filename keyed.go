@@ -317,7 +317,7 @@ func (r keyRoute[K]) attachLocked(t *task) *ticket {
 	k := r.keyed
 	b := k.inUse.Get(r.key)
 	if b == nil {
-		b = r.openLocked(k.settingsLocked(r.key))
+		b = r.openLocked()
 	}
 	tk := b.attachLocked(t)
 	if k.outer != nil {
@@ -327,7 +327,7 @@ func (r keyRoute[K]) attachLocked(t *task) *ticket {
 }
 
 // openLocked returns a new bulkhead for a key that has none. It needs putMu.
-func (r keyRoute[K]) openLocked(l Limits, rate Rate) *keyBulkhead[K] {
+func (r keyRoute[K]) openLocked() *keyBulkhead[K] {
 	k := r.keyed
 	b := k.spare.Get()
 	if b == nil {
@@ -335,7 +335,7 @@ func (r keyRoute[K]) openLocked(l Limits, rate Rate) *keyBulkhead[K] {
 		b.set, b.home = &k.bulkheadSet, b
 	}
 	k.inUse.Add(&b.entry, r.key, b)
-	b.configureLocked(l, rate)
+	b.configureLocked(k.settingsLocked(r.key))
 	return b
 }
 
@@ -348,7 +348,7 @@ func (b *keyBulkhead[K]) attachLocked(t *task) *ticket {
 }
 
 // offerFast is workQueue.offerFast for the task of an idle key. Nobody else can reach the
-// key's new bulkhead before putMu is released, so the task takes its slot without takeMu.
+// key's new bulkhead before putMu is released, so the task takes its slot and its token without takeMu.
 func (r keyRoute[K]) offerFast(j job) bool {
 	k, t := r.keyed, j.Ref
 	p := k.pool
@@ -358,15 +358,14 @@ func (r keyRoute[K]) offerFast(j job) bool {
 	}
 	mayEnd := t != nil && t.mayEnd()
 	q.putMu.Lock()
-	limits, rate := k.settingsLocked(r.key)
-	if !q.hasPermit(p, mayEnd) || rate.PerSecond > 0 || k.inUse.Get(r.key) != nil || !t.gatesOpen() {
+	if !q.hasPermit(p, mayEnd) || k.inUse.Get(r.key) != nil || !t.gatesOpen() {
 		q.putMu.Unlock()
 		return false
 	}
 	if t == nil {
 		t = p.reusableRecord(&q.records, &entry{Func: j.Func})
 	}
-	tk := r.openLocked(limits, rate).attachLocked(t)
+	tk := r.openLocked().attachLocked(t)
 	tk.own, t.x.passed = true, int32(len(t.x.gates))
 	tk.coalesceLocked() // there is no task to replace
 	tk.acquire()

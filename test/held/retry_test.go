@@ -459,3 +459,14 @@ func TestRetriesWithNoDelayDoNotStarveOtherTasks(t *testing.T) {
 		})
 	}
 }
+
+func TestAQueuedTaskWithRetryLeavesWhenItsContextEndsThoughNoWorkerIsFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 1)
+		HoldWorkers(t, p, 1)
+		ctx, cancel := context.WithCancel(t.Context())
+		f := Granted(p.Submit(ctx, Forbidden(t), RetryEvery(time.Second)))
+		cancel()
+		RequireNeverRan(t, ErrorNow(t, f), context.Canceled)
+	})
+}

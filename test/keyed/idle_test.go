@@ -60,15 +60,31 @@ func TestAKeyThatHasJustBecomeIdleTakesItsNextTasksInOrder(t *testing.T) {
 		var order Recorder[int]
 		Accepted(t, k.For("a"), Adding(&order, 1))
 		Accepted(t, p, func(ctx context.Context) error { // the worker goes straight on to this
-			for _, n := range []int{2, 3} {
-				require.NoError(t, k.For("a").ExecuteContext(ctx, Adding(&order, n), executor.Detached()))
+			for waiting := range 2 {
+				require.NoError(t, k.For("a").ExecuteContext(ctx, Adding(&order, 2+waiting), executor.Detached()))
+				require.Equal(t, map[string]executor.KeyStats{"a": {Running: 1, Waiting: waiting}}, maps.Collect(k.All()))
 			}
-			require.Equal(t, map[string]executor.KeyStats{"a": {Running: 1, Waiting: 1}}, maps.Collect(k.All()))
 			return nil
 		})
 		release()
 		synctest.Wait()
 		require.Equal(t, []int{1, 2, 3}, order.All())
+	})
+}
+
+func TestTheTaskOfAnIdleKeyIsRefusedForAnEndedContextAndDroppedAtItsMaxWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 2)
+		p.Prestart()
+		k := KeysOn[string](t, p, 1, 0)
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		require.ErrorIs(t, k.For("a").ExecuteContext(ended, Forbidden(t)), context.Canceled)
+
+		HoldWorkers(t, p, 2)
+		f := Granted(k.For("a").Submit(context.Background(), Forbidden(t), executor.MaxWait(time.Second)))
+		Elapse(time.Second)
+		RequireNeverRan(t, ErrorNow(t, f), executor.ErrFull)
 	})
 }
 
