@@ -38,87 +38,89 @@ type trial struct {
 	ctx       context.Context // set by begin
 	half      atomic.Int32    // 0, 1, and 2 once it is over
 	succeeded [3]atomic.Int64 // in each half
-	watched   chan [2]int     // the median size in each half
+	sizes     [2][]int        // the pool's, at even intervals in each half; to be read once ctx has ended
+}
+
+type config struct {
+	names  regexp.Regexp
+	length time.Duration
+	rounds int
 }
 
 func main() {
-	var names regexp.Regexp
-	flag.TextVar(&names, "run", regexp.MustCompile(""), "run only the workloads that match this `regexp`")
-	length := flag.Duration("duration", 10*time.Second, "how long each pool is loaded")
+	var cfg config
+	flag.TextVar(&cfg.names, "run", regexp.MustCompile(""), "run only the workloads that match this `regexp`")
+	flag.DurationVar(&cfg.length, "duration", 10*time.Second, "how long each pool is loaded")
+	flag.IntVar(&cfg.rounds, "rounds", 3, "how many turns each pool gets")
 	flag.Parse()
-	if err := run(&names, *length, os.Stdout); err != nil {
+	if err := run(cfg, os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(names *regexp.Regexp, length time.Duration, out io.Writer) error {
-	if length <= 0 {
-		return fmt.Errorf("-duration is %v: give one above zero", length)
+func run(cfg config, out io.Writer) error {
+	if cfg.length <= 0 || cfg.rounds < 1 {
+		return fmt.Errorf("-duration is %v and -rounds is %d: give both above zero", cfg.length, cfg.rounds)
 	}
 	all := workloads()
 	if url := os.Getenv("DATABASE_URL"); url != "" {
 		all = append(all, postgres(url))
 	}
-	all = slices.DeleteFunc(all, func(w workload) bool { return !names.MatchString(w.name) })
+	all = slices.DeleteFunc(all, func(w workload) bool { return !cfg.names.MatchString(w.name) })
 	if len(all) == 0 {
-		return fmt.Errorf("-run is %q, which matches no workload; postgres needs DATABASE_URL", names)
+		return fmt.Errorf("-run is %q, which matches no workload; postgres needs DATABASE_URL", &cfg.names)
 	}
 	for _, w := range all {
-		if err := race(w, length, out); err != nil {
+		rows, err := cfg.race(w)
+		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
+		printTable(out, w.name, rows)
 	}
 	return nil
 }
 
-func race(w workload, length time.Duration, out io.Writer) error {
-	fmt.Fprintf(out, "| %s | Size, by half | Successes a second, by half | Overall |\n|---|--:|--:|--:|\n", w.name)
-	var overall []float64
-	for _, size := range append(w.sizes, 0) {
-		name, opts := "NewAdaptive", []executor.Option{executor.WithErrorHandler(func(executor.Task, error) {})}
-		if size > 0 {
-			name, opts = "Fixed", append(opts, executor.WithWorkers(size, size))
+// race gives each pool a turn in each round, so that a slow spell of the machine is spread over
+// all of them. It returns a row for each fixed size, and then NewAdaptive's.
+func (cfg config) race(w workload) ([]row, error) {
+	rows := make([]row, len(w.sizes)+1)
+	for range cfg.rounds {
+		for i := range rows {
+			opts := []executor.Option{executor.WithErrorHandler(func(executor.Task, error) {})}
+			if i < len(w.sizes) {
+				opts = append(opts, executor.WithWorkers(w.sizes[i], w.sizes[i]))
+			}
+			pool, err := executor.NewAdaptive(maxSize, opts...)
+			if err != nil {
+				return nil, err
+			}
+			t := &trial{pool: pool, length: cfg.length}
+			err = w.load(t)
+			pool.ShutdownNow()
+			if err := errors.Join(err, pool.Close()); err != nil {
+				return nil, err
+			}
+			rows[i] = append(rows[i], t)
 		}
-		pool, err := executor.NewAdaptive(maxSize, opts...)
-		if err != nil {
-			return err
-		}
-		t := &trial{pool: pool, length: length}
-		err = w.load(t)
-		pool.ShutdownNow()
-		if err := errors.Join(err, pool.Close()); err != nil {
-			return err
-		}
-		sizes := <-t.watched
-		first, second := float64(t.succeeded[0].Load())*2/length.Seconds(), float64(t.succeeded[1].Load())*2/length.Seconds()
-		overall = append(overall, (first+second)/2)
-		fmt.Fprintf(out, "| %s | %d, %d | %.0f, %.0f | %.0f |\n", name, sizes[0], sizes[1], first, second, (first+second)/2)
 	}
-	fixed := len(w.sizes)
-	fmt.Fprintf(out, "\nNewAdaptive over the best fixed size: %.2f\n\n", overall[fixed]/slices.Max(overall[:fixed]))
-	return nil
+	return rows, nil
 }
 
 // begin starts the clock.
 func (t *trial) begin() {
 	const looks = 25 // at the size, in each half
 	ctx, cancel := context.WithCancel(context.Background())
-	t.ctx, t.watched = ctx, make(chan [2]int, 1)
+	t.ctx = ctx
 	began := time.Now()
 	go func() {
 		defer cancel()
-		var medians [2]int
-		for half := range medians {
-			var sizes []int
+		for half := range t.sizes {
 			for i := range looks {
 				time.Sleep(time.Until(began.Add(t.length * time.Duration(half*looks+i+1) / (2 * looks))))
-				sizes = append(sizes, t.pool.Stats().Max)
+				t.sizes[half] = append(t.sizes[half], t.pool.Stats().Max)
 			}
 			t.half.Add(1)
-			slices.Sort(sizes)
-			medians[half] = sizes[looks/2]
 		}
-		t.watched <- medians
 	}()
 }
 
