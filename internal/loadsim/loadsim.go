@@ -207,7 +207,7 @@ func (s *Sim) arrive() {
 		}
 		s.submit(deadline)
 	}
-	s.nextArrival += time.Duration(s.rand.ExpFloat64() / (highest * s.Phases[0].throughput()) * float64(time.Second))
+	s.nextArrival += time.Duration(s.rand.ExpFloat64() / (highest * s.Server.throughput(s.Phases[0])) * float64(time.Second))
 	if s.nextArrival >= s.Duration {
 		s.nextArrival = never
 	}
@@ -255,7 +255,7 @@ func (s *Sim) finish(r *Request, failed bool) {
 }
 
 func (s *Sim) trace() {
-	p := Point{Capacity: s.down.phase.Capacity, Goodput: s.stepUseful / Step.Seconds(), Possible: s.down.phase.throughput()}
+	p := Point{Capacity: s.down.phase.Capacity, Goodput: s.stepUseful / Step.Seconds(), Possible: s.Server.throughput(s.down.phase)}
 	for _, pool := range s.pools {
 		p.Size += pool.Size()
 	}
@@ -266,7 +266,7 @@ func (s *Sim) trace() {
 func (s *Sim) summary() Result {
 	possible, end := 0.0, min(s.Duration, s.Now())
 	for i, phase := range slices.Backward(s.Phases) {
-		served := phase.throughput() * (end - phase.From).Seconds() * (1 - s.Errors)
+		served := s.Server.throughput(phase) * (end - phase.From).Seconds() * (1 - s.Errors)
 		if s.Batch == 0 {
 			served = min(served, s.offered[i])
 		}

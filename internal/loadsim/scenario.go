@@ -32,7 +32,7 @@ type Scenario struct {
 // Phase is the state of the downstream from some time on.
 type Phase struct {
 	From     time.Duration
-	Capacity int           // how many requests it serves at once at full speed; 0 while it hangs
+	Capacity int           // the requests at once that get all its throughput; 0 while it hangs
 	Latency  time.Duration // the mean time of a request at full speed
 }
 
@@ -63,6 +63,12 @@ func steady(capacity int, latency time.Duration) Scenario {
 		Work:     Lognormal(0.25),
 		Load:     3,
 	}
+}
+
+// gradual gives s the curve that bench/adaptive/live measures on PostgreSQL, where half of the
+// throughput comes at a sixth of the capacity, and nine tenths at two thirds.
+func gradual(s *Scenario) {
+	s.Phases, s.Server = []Phase{{0, 90, 20 * time.Millisecond}}, Server{Contention: 3.75, Queues: true}
 }
 
 // Scenarios returns the scenarios that have names.
@@ -96,6 +102,12 @@ func Scenarios() []Scenario {
 		vary("bursts", func(s *Scenario) { s.Load, s.BurstLoad, s.Duration = 0.2, 5, 62*time.Second }),
 		vary("blocking producers", func(s *Scenario) { s.Batch = 20_000 }),
 		vary("two pools", func(s *Scenario) { s.Pools = 2 }),
+		vary("slows gradually", gradual),
+		vary("slows gradually, capacity falls", func(s *Scenario) {
+			gradual(s)
+			s.Phases = append(s.Phases, Phase{30 * time.Second, 16, 2 * s.Phases[0].Latency})
+		}),
+		vary("slows gradually, two pools", func(s *Scenario) { gradual(s); s.Pools = 2 }),
 		steady(2, 25*time.Millisecond),
 		vary("eight pools", func(s *Scenario) { s.Pools = 8 }),
 		vary("slow and noisy", func(s *Scenario) { s.Phases, s.Work = []Phase{{0, 8, time.Second}}, Lognormal(1.2) }),
@@ -156,6 +168,3 @@ func Mixture(seed uint64) Scenario {
 		s.Load, s.Pools, s.Errors)
 	return s
 }
-
-// throughput is the most requests a second that the downstream can serve.
-func (p Phase) throughput() float64 { return float64(p.Capacity) / p.Latency.Seconds() }

@@ -8,12 +8,13 @@ import (
 	"github.com/executor/executor/internal/list"
 )
 
-// Server says what a downstream does beyond its capacity. With the zero value it shares itself
-// equally among its requests, and loses no throughput.
+// Server says what a downstream does under load. With the zero value it keeps its speed up to its
+// capacity. Beyond that it shares itself equally among its requests, and loses no throughput.
 type Server struct {
 	Thrash      float64 // each capacity's worth of excess requests adds this share to the work
 	Queues      bool    // the excess waits in line, as for a connection
 	SlowsEarly  bool    // it slows gradually, by 19% at its capacity
+	Contention  float64 // it slows in a straight line from the first request on, by this share at its capacity
 	RefuseAbove float64 // if set, it refuses requests beyond this multiple of its capacity
 	RefusalTime float64 // how long a refusal takes, as a share of the latency
 }
@@ -43,7 +44,13 @@ func (d *downstream) speed() float64 {
 	if d.SlowsEarly {
 		slowdown = math.Sqrt(math.Sqrt(1 + load*load*load*load))
 	}
+	slowdown *= 1 + d.Contention*min(load, 1)
 	return 1 / (slowdown * d.phase.Latency.Seconds())
+}
+
+// throughput is the most requests a second that it can serve in a phase.
+func (s Server) throughput(p Phase) float64 {
+	return float64(p.Capacity) / p.Latency.Seconds() / (1 + s.Contention)
 }
 
 func (d *downstream) advance(now time.Duration) {

@@ -41,9 +41,6 @@ func (b *baseCost) refine(s *sample) {
 	b.cost += (s.cost() - b.cost) * s.succeeded / b.weight
 }
 
-// target is the size for a knee. A small pool needs more to spare, as its load varies more.
-func target(knee float64) float64 { return 1.15*knee + 0.6*math.Sqrt(knee) }
-
 // tolerance is the relative standard error that a sample's cost should have.
 func (c *Controller) tolerance() float64 {
 	tolerance := min(0.04+0.04*math.Sqrt(c.variation), 0.09)
@@ -71,7 +68,7 @@ func (c *Controller) saturated() bool {
 // decide learns from a complete sample, and sets the size for the next.
 func (c *Controller) decide() {
 	s := &c.sample
-	c.routineDip, c.raisedFrom = false, 0
+	c.routineDip, c.raisedFrom, c.limiting = false, 0, c.saturated()
 	failing := s.failsMoreThan(c.usual)
 	if s.succeeded == 0 || failing && !c.dipping {
 		c.backOff()
@@ -79,6 +76,9 @@ func (c *Controller) decide() {
 	}
 	if c.base.cost == 0 {
 		c.base, c.variation = newBase(s), s.variation()
+	}
+	if c.dipping && c.usual.failsMoreThan(s.outcomes) { // the size has been causing failures
+		c.usual = outcomes{}
 	}
 	if !failing {
 		// A sample that straddles a change varies far more than its tasks do.
@@ -94,6 +94,7 @@ func (c *Controller) decide() {
 
 // backOff answers a sample that failed more than usual.
 func (c *Controller) backOff() {
+	c.backedOff, c.gain = true, c.gain*0.8 // a wide size leaves tasks less time before their deadlines
 	s, size := &c.sample, float64(c.size)
 	slow := (s.useful+s.wasted)/s.total() > 2*c.base.cost && (c.base.cost > 0 || s.concurrency() > size/2)
 	switch {
@@ -106,8 +107,7 @@ func (c *Controller) backOff() {
 		c.dip(min(size, float64(s.peak)) / 2)
 	default:
 		// The successes' share of the concurrency is what a downstream that refuses the rest can take.
-		usualShare := (c.usual.succeeded + 1) / (c.usual.total() + 1)
-		share := s.useful / (s.useful + s.wasted) / usualShare
+		share := s.useful / (s.useful + s.wasted) / c.usual.successShare()
 		if c.base.cost > 0 {
 			share = min(share, c.base.cost/s.cost())
 		}
@@ -117,21 +117,21 @@ func (c *Controller) backOff() {
 
 // track answers an ordinary sample.
 func (c *Controller) track() {
+	c.backedOff = false
 	s, size := &c.sample, float64(c.size)
 	if s.cost() < c.base.cost && !c.atBase() {
 		c.base = newBase(s)
 	}
 	ratio, noise := s.cost()/c.base.cost, c.noise(c.base.weight)
 	knee := size * min(1/ratio, 1.1)
-	expected := target(knee) / knee
-	jumped := ratio > costJump*expected
-	flat := ratio < 1+0.4*(expected-1)
+	jumped := ratio > costJump*c.target(knee)/knee
+	flat := ratio < 1+0.4*(narrow(knee)/knee-1)
 	if c.flats >= hurrying { // it takes more to stop the growth, above all while the base is a first guess
 		flat = flat || ratio < 1+min(max(1.5*noise, 0.15), 0.5) || !c.base.confirmed && c.atBase() && !s.timesOut()
 	}
 
-	// A few tasks that vary a lot are no ground for shrinking, which would make the next sample smaller still.
-	vague := noise > 0.25 && s.succeeded < 100 && c.atBase() && !s.timesOut()
+	// A few slow tasks that vary a lot are no ground for shrinking, which would make the next sample smaller still.
+	vague := noise > 0.25 && s.succeeded < 100 && s.length() >= longLength && c.atBase() && !s.timesOut()
 
 	// A pool that was full only at times may grow, to be ready for a burst, if that is clearly safe.
 	if !c.saturated() && (s.peak < c.size || !flat || noise > 0.25) {
@@ -160,7 +160,7 @@ func (c *Controller) track() {
 			c.base.refine(s)
 		}
 		c.knee, c.flats = knee, min(c.flats+1, doubling)
-		c.resize(max(target(knee), size*float64(c.flats+1)/2))
+		c.resize(max(c.target(knee), size*float64(c.flats+1)/2))
 	case jumped || !c.base.confirmed || noise > 0.15 && c.base.weight < s.succeeded/2: // the last: the base is too rough
 		c.dipBelow(1 / ratio)
 	default:
@@ -168,7 +168,7 @@ func (c *Controller) track() {
 			c.knee, c.leastKnee = knee, knee/drift
 		}
 		c.knee, c.flats, c.outage = max((c.knee+knee)/2, c.leastKnee), 0, noOutage
-		c.resize(target(c.knee))
+		c.resize(c.target(c.knee))
 	}
 	c.routineDip = !c.dipping && c.flats < hurrying && !vague
 }
@@ -177,10 +177,15 @@ func (c *Controller) track() {
 func (c *Controller) endDip(failing bool) {
 	s, before, size := &c.sample, &c.previous, float64(c.size)
 	ratio, flat := s.cost()/c.base.cost, c.dipChangedNothing()
-	next, guessed := target(c.knee), !c.base.confirmed
+	next, guessed := c.target(c.knee), !c.base.confirmed
 	switch {
 	case c.base.confirmed && !failing && (c.atBase() || 1 < ratio && ratio < drift):
 		c.base.refine(s)
+	case flat && ratio > costJump && !failing && !before.inDip && c.size > max(c.beforeDip/4, c.min):
+		// The sample before may have straddled a change, so it takes a second step to show that the cost is flat.
+		c.knee = size
+		c.dip(deeperDip * size)
+		return
 	case flat || c.size == c.min || !c.saturated() || s.older >= c.size-1: // the last three: it can go no deeper
 		if flat && c.atBase() {
 			c.base.refine(s)
@@ -194,7 +199,7 @@ func (c *Controller) endDip(failing bool) {
 		if before.succeeded > 0 {
 			c.knee = max(size, before.concurrency()*min(c.base.cost/before.cost(), 1))
 		}
-		next = target(c.knee)
+		next = c.target(c.knee)
 		if flat {
 			c.flats = 1
 			if guessed && ratio >= 1 { // growth was stopped for nothing
@@ -206,7 +211,7 @@ func (c *Controller) endDip(failing bool) {
 		}
 	default:
 		c.base.confirmed = c.base.confirmed && ratio > 1
-		c.knee = size
+		c.knee = size * max(min(1/ratio, 1), deeperDip)
 		c.dip(deeperDip * size)
 		return
 	}
@@ -227,6 +232,9 @@ func (c *Controller) dipChangedNothing() bool {
 		return false
 	}
 	fell, shrank := math.Log(before.cost()/s.cost()), math.Log(max(before.concurrency()/s.concurrency(), 1))
+	if c.gain > worthwhile/2 { // the cost of a gradual downstream never stops falling, so a loss of throughput must do
+		return fell < 0.75*shrank
+	}
 	return fell < min(shrank/2, 2*c.noise(before.succeeded))
 }
 

@@ -10,6 +10,9 @@ type outcomes struct{ succeeded, failed float64 }
 
 func (o outcomes) total() float64 { return o.succeeded + o.failed }
 
+// successShare is never 0, and is 1 if no task has ended.
+func (o outcomes) successShare() float64 { return (o.succeeded + 1) / (o.total() + 1) }
+
 // failsMoreThan reports whether o's share of failures is above that of usual, by a twentieth of the
 // successes and by more than chance explains. With nothing to compare to, most must have failed.
 func (o outcomes) failsMoreThan(usual outcomes) bool {
@@ -28,6 +31,7 @@ type sample struct {
 	first, last Ticket // its tasks' tickets lie from one to the other
 	enrolled    int
 	closed      bool // it enrols no more tasks
+	inDip       bool
 	outcomes
 
 	pending       int     // its tasks that are still running
@@ -105,6 +109,10 @@ func (s *sample) concurrency() float64 { return s.area / s.length() }
 
 // cost is the time spent for each success, that of the failures included.
 func (s *sample) cost() float64 { return (s.useful + s.wasted) / s.succeeded }
+
+// throughput is the successes a second that the cost implies, and successRate those that were counted.
+func (s *sample) throughput() float64  { return s.concurrency() / s.cost() }
+func (s *sample) successRate() float64 { return s.succeeded / s.length() }
 
 // variation is the variance that each success adds to the cost, over the square of the cost.
 func (s *sample) variation() float64 {

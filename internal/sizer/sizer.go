@@ -18,6 +18,8 @@
 // of the wall clock, so that pools that share a downstream make room for each other's measurement.
 // Otherwise each would take the others' load for part of the base, and all would grow without end.
 //
+// Where the cost rises gradually, a larger size may still add throughput. Trials, in trial.go, find that out.
+//
 // The constants were tuned with bench/adaptive, on seeds below 2,000.
 package sizer
 
@@ -69,6 +71,13 @@ type Controller struct {
 	dipPeriod   time.Duration // before it is rounded up to a power of two
 	lastEnd     time.Duration
 	routineDip  bool // the next line of the grid starts a dip
+
+	limiting  bool // the size was what limited the latest sample
+	backedOff bool // a sample has failed more than usual, and no ordinary one has come since
+	trial     trial
+	window    time.Duration // half of a trial; 0 until there is a base
+	trials    int           // how many have begun
+	gain      float64       // the share of throughput that the wide size adds, averaged over the latest trials
 }
 
 // New returns a controller whose size starts at size and stays from least to most, which are at
@@ -104,7 +113,7 @@ func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy in
 	work = max(work, 1) // a coarse clock gives 0, and costs are divided by
 	c.worked += seconds(work)
 	c.held += seconds(max(now-time.Duration(t), work))
-	if s.leave(t) {
+	if s.leave(t) || c.trial.step != noTrial {
 		s.add(seconds(work), failed)
 	}
 	c.running--
@@ -117,13 +126,26 @@ func (c *Controller) End(t Ticket, now, work time.Duration, failed bool, busy in
 
 	switch {
 	case failed && c.raiseIsRefused():
-		c.tooMany, c.flats = c.size, 0
+		c.tooMany, c.flats, c.trial.step = c.size, 0, noTrial
 		c.resize(float64(c.raisedFrom))
+	case c.trial.step != noTrial:
+		switch {
+		case failed && s.failsMoreThan(c.usual):
+			c.endTrial()
+			c.resize(float64(min(c.size, c.trial.sizeBefore)))
+		case now >= c.trial.stepEnd:
+			c.endStep()
+		default:
+			return
+		}
+	case c.trialIsDue(now):
+		c.beginTrial(now)
 	case crossedGrid && c.routineDip:
 		c.dip(dipDepth * c.knee)
 	case c.sampleIsComplete():
 		s.guessPending(c.pendingWork())
 		c.decide()
+		c.fitWindow()
 		c.previous = *s
 	default:
 		return
@@ -144,7 +166,7 @@ func (c *Controller) Forget(t Ticket, now time.Duration, busy int) {
 }
 
 func (c *Controller) beginSample(now time.Duration) {
-	c.sample = sample{first: c.issued + 1, older: c.running, busy: c.sample.busy, began: now, latest: now}
+	c.sample = sample{first: c.issued + 1, inDip: c.dipping, older: c.running, busy: c.sample.busy, began: now, latest: now}
 	c.worked, c.held = c.worked/2, c.held/2
 	if c.base.cost == 0 {
 		c.wanted = max(minTasks, float64(c.size))
@@ -159,7 +181,7 @@ func (c *Controller) enrolledEnough() bool {
 	switch {
 	case s.length() < minLength:
 		return false
-	case s.unfailed() >= c.wanted:
+	case s.succeeded+float64(s.pending)*c.usual.successShare() >= c.wanted:
 		return true
 	case s.length() >= longLength && s.unfailed() >= max(minTasks, 2*float64(c.size)):
 		return true

@@ -46,6 +46,8 @@ func TestPoolsThatShareADownstreamDoNotDriftUp(t *testing.T) {
 	s := loadsim.Scenarios()[0]
 	s.Phases, s.Pools = []loadsim.Phase{{Capacity: 32, Latency: 250 * time.Millisecond}}, 2
 	assert.Less(t, loadsim.Run(s.Stretched(10), 1, adaptive).Concurrency, 1.5)
+	s.Phases[0].Latency /= 10 // quick tasks have their first trials sooner
+	assert.Less(t, loadsim.Run(s, 1, adaptive).Concurrency, 1.5)
 }
 
 func TestWhateverHappensTheSizeStaysInBoundsAndLaterGrowsAgain(t *testing.T) {

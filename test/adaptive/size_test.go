@@ -105,6 +105,25 @@ func TestThePoolFindsTheLeastSizeThatGetsAllTheThroughput(t *testing.T) {
 	}
 }
 
+func TestThePoolGoesOnGrowingWhileADownstreamThatSlowsGraduallyGivesMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// A call waits for 20 ms, and for a millisecond more for each one in progress, up to a limit.
+		const limit = 80
+		p, slots := adaptivePool(t, 1000), make(chan struct{}, limit)
+		flood(p, func(context.Context) error {
+			slots <- struct{}{}
+			time.Sleep(latency + time.Duration(len(slots))*time.Millisecond)
+			<-slots
+			return nil
+		})
+		time.Sleep(10 * time.Second)
+		before := p.Stats().Succeeded
+		assert.Less(t, sizes(p, 10*time.Second)[50], 2*limit)
+		most := limit * 10 / (latency + limit*time.Millisecond).Seconds()
+		assert.Greater(t, float64(p.Stats().Succeeded-before), 0.9*most)
+	})
+}
+
 func TestTheSizeFollowsTheCapacityDownAndUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, db := adaptivePool(t, 1000), newDatabase(40)
@@ -244,11 +263,6 @@ func TestAShareOfErrorsThatDoesNotDependOnLoadDoesNotShrinkThePool(t *testing.T)
 				}
 				return nil
 			})
-			if c.inTen > 5 { // so few successes make a noisy sample, for which the pool allows with more workers
-				time.Sleep(3 * time.Second)
-				assert.GreaterOrEqual(t, sizes(p, 2*time.Second)[50], 40)
-				return
-			}
 			assertSettlesAt(t, p, 40)
 		})
 	}
