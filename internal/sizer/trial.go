@@ -13,7 +13,7 @@ import (
 //
 // A pool that went wide alone would gain what the others on its downstream lose, and they would
 // outbid each other. So the windows are on a grid of the wall clock, a pool joins in even if that
-// cuts a dip short, and the outcome of a trial has no say in when the next one comes.
+// cuts a routine dip short, and the outcome of a trial has no say in when the next one comes.
 
 const (
 	widening   = 1.7  // the wide size, over the narrow one
@@ -82,6 +82,9 @@ func (c *Controller) untilHalfway(now time.Duration) time.Duration {
 
 func (c *Controller) trialIsDue(now time.Duration) bool {
 	if !c.limiting || c.knee == 0 || c.base.cost == 0 || c.flats == doubling || c.backedOff || now < c.trial.halfway {
+		return false
+	}
+	if c.knee < c.leastKnee { // a dip is finding out why the cost has jumped, and must not be cut short
 		return false
 	}
 	if left := c.untilHalfway(now); left > c.window || left <= c.window*3/4 {
