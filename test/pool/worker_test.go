@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"context"
+	"io"
 	"math"
 	"runtime/pprof"
 	"strings"
@@ -242,4 +243,19 @@ func TestWorkersWearThePoolsLabelAndNoOther(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFunctionsThatFollowEachOtherOnAWorkerAreEachCountedByTheirOwnOutcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 1, executor.WithErrorHandler(func(executor.Task, error) {}))
+		release := HoldWorkers(t, p, 1)
+		before := p.Stats().Succeeded + 1 // with the task that holds the worker
+		for _, err := range []error{nil, io.EOF, nil, io.EOF, io.EOF, nil} {
+			require.NoError(t, p.ExecuteContext(context.Background(), func(context.Context) error { return err }))
+		}
+		release()
+		synctest.Wait()
+		assert.EqualValues(t, 3, p.Stats().Failed)
+		assert.Equal(t, before+3, p.Stats().Succeeded)
+	})
 }
