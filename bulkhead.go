@@ -152,7 +152,7 @@ func (tk *ticket) checkLocked(firstIn *waitingRoom) verdict {
 	holds := b.line.Len() > 0 || !tk.mayPass() || !b.room.empty() && firstIn != b.room && b.bucket.Limited()
 	if holds && b.room == nil {
 		if p := b.set.pool; b.line.Counted() >= b.limits.Waiting || p.maxQueued != Unbounded {
-			b.room = &waitingRoom{total: &b.set.totals.Blocked, occupancy: b.line.Len, onJoin: b.changedLocked}
+			b.room = &waitingRoom{total: &b.set.totals.Blocked, occupancy: b.line.Len, onChange: b.changedLocked}
 		}
 	}
 	return verdict{holds: holds, full: holds && b.line.Counted() >= b.limits.Waiting, room: b.room}

@@ -142,7 +142,7 @@ func (r *request) dueAtOnceLocked(p *Pool) bool { return !r.repeats && p.queue.d
 
 // mayExceed reports whether r is accepted though it lacks the room that w is for.
 func (r *request) mayExceed(w *waitingRoom) bool {
-	return r.overflow || r.firstIn == w && w.patience < 0 || r.overdue && w.poolWide
+	return r.overflow || w.isOverdue(r) || r.overdue && w.poolWide
 }
 
 // recordLocked returns r's task, and gives it a record first if it is a bare function.

@@ -17,7 +17,7 @@ type waitingRoom struct {
 	len        int
 	total      *int       // if not nil, a sum of len over several rooms
 	occupancy  func() int // how many tasks the place holds; nil if nobody is let in beyond the bound
-	onJoin     func()     // if not nil, told when a submitter comes
+	onChange   func()     // if not nil, told when a submitter comes, or another becomes the oldest
 	poolWide   bool       // it is for a bound on the whole pool, and not for a place
 	patience   int        // starts left before the oldest is let in
 }
@@ -52,6 +52,11 @@ type blockedSubmits struct {
 
 func (w *waitingRoom) empty() bool { return w == nil || w.len == 0 }
 
+// isOverdue reports whether r's submitter is the oldest here, and has waited long enough to be let in beyond the bound.
+func (w *waitingRoom) isOverdue(r *request) bool {
+	return w.patience < 0 && !w.empty() && &w.submitters.Front().request == r
+}
+
 // countStart notes that a task has started from the place that w is for.
 func (w *waitingRoom) countStart() {
 	if !w.empty() {
@@ -78,12 +83,14 @@ func (at *roomPlace) moveTo(b *blockedSubmit, w *waitingRoom) {
 	if old := at.room; old != nil {
 		wasOldest := old.submitters.Front() == b
 		old.submitters.Remove(&at.node)
-		old.changeLen(-1, wasOldest)
+		if old.changeLen(-1, wasOldest); wasOldest && !old.empty() {
+			callIfSet(old.onChange)
+		}
 	}
 	if at.room = w; w != nil {
 		w.submitters.Push(&at.node, b)
 		w.changeLen(1, w.len == 0)
-		callIfSet(w.onJoin)
+		callIfSet(w.onChange)
 	}
 }
 

@@ -285,3 +285,44 @@ func TestASubmitterThatWaitsUnderWithMaxQueuedIsLetInThoughPlainTasksResubmitThe
 		require.NoError(t, ResultNow(t, result))
 	})
 }
+
+func TestASubmitterThatHasWaitedOutItsLineIsLetInOnceWithMaxQueuedHasRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := FixedPool(t, 2, executor.WithMaxQueued(1))
+		b := BulkheadOn(t, p, 1, 0)
+		dep, _ := pending(t)
+		fillsTotal := Accepted(t, p, Noop, executor.DependsOn(dep))
+		Accepted(t, b, func(ctx context.Context) error {
+			time.Sleep(time.Second)
+			return Refusal(b.Submit(ctx, Taking(time.Hour), executor.Detached()))
+		})
+		synctest.Wait()
+		result := GoCall(func() error { return b.Execute(func() {}) })
+		Elapse(time.Second) // the nested task starts from the line
+		require.Empty(t, result)
+
+		fillsTotal.Cancel()
+		require.NoError(t, ResultNow(t, result))
+	})
+}
+
+func TestASubmitterTakesTheFreePlaceInALineWhenTheOneAheadGoesToWaitForOtherRoom(t *testing.T) {
+	onEachHold(t, func(t *testing.T, hold func(executor.Executor, ...executor.TaskOption) (future, error)) {
+		p := FixedPool(t, 2, executor.WithQueueCap(2))
+		b := BulkheadOn(t, p, 1, 1)
+		holdMany(p, 3, hold)
+		HoldWorkers(t, b, 1)
+		inLine := Accepted(t, b, Noop)
+		ahead := GoCall(func() error { return Refusal(b.Submit(t.Context(), Noop, RetryEvery(0))) })
+		behind := GoCall(func() error { return b.Execute(func() {}) })
+		require.NoError(t, p.Reconfigure(executor.WithMaxQueued(3)))
+		inLine.Cancel()
+		synctest.Wait()
+		require.Equal(t, 2, p.Stats().Blocked)
+
+		// Now the total has room, but the held tasks are at their bound.
+		require.NoError(t, p.Reconfigure(executor.WithMaxQueued(executor.Unbounded), executor.WithQueueCap(1)))
+		require.NoError(t, ResultNow(t, behind))
+		require.Empty(t, ahead)
+	})
+}
