@@ -86,7 +86,8 @@ type verdict struct {
 func (m *model) judge(t *task, head int) verdict {
 	v := verdict{lacks: noRoom, also: noRoom, holder: noLine, held: t.group > 0 && !t.seated}
 	mayExceed := func(room int) bool {
-		return t.exceeds || room == head && m.rooms[room].patience < 0 || poolWide(room) && (t.overdue || m.overdueIn(head))
+		r := m.rooms[room]
+		return t.exceeds || r.patience < 0 && r.submitters.first() == t.id || poolWide(room) && (t.overdue || m.overdueIn(head))
 	}
 	if m.replaceable(t) != nil {
 		v.inTurn = true
@@ -117,16 +118,30 @@ func (m *model) judge(t *task, head int) verdict {
 	if v.inTurn = v.held || v.inTurn && !totalFull; v.inTurn {
 		return v
 	}
-	hasRoom := m.backlog() < m.QueueCap && (!totalFull || !m.paused && m.free() > len(m.queue))
 	switch {
-	case hasRoom:
+	case m.queueHasRoom():
 		v.grows = m.Workers < m.Core || m.Workers < m.Max && m.growFirst && len(m.queue) >= m.free()
-	case m.Workers < m.Max && !m.scheduled && (!m.paused || !totalFull):
+	case m.growthMakesRoom():
 		v.grows = true
 	case !mayExceed(queueRoom):
 		v.lacks = queueRoom
 	}
 	return v
+}
+
+func (m *model) queueHasRoom() bool {
+	return m.backlog() < m.QueueCap && (m.roomInTotal() > 0 || !m.paused && m.free() > len(m.queue))
+}
+
+func (m *model) growthMakesRoom() bool {
+	return m.Workers < m.Max && !m.scheduled && (!m.paused || m.roomInTotal() > 0)
+}
+
+// staysShut reports whether the queue or the total still has no room for the oldest submitter that waits for it.
+// A verdict can hide that, since it names only the first room that a task lacks.
+func (m *model) staysShut(room int) bool {
+	return m.rooms[room].patience >= 0 &&
+		(room == queueRoom && !m.queueHasRoom() && !m.growthMakesRoom() || room == totalRoom && m.roomInTotal() <= 0)
 }
 
 // roomInTotal returns how many more tasks WithMaxQueued lets wait. One that a free worker is about to take does not wait.
@@ -151,7 +166,9 @@ func (m *model) accept(t *task, v verdict) {
 	switch {
 	case !m.passAll(t):
 	case v.grows && !m.paused && !m.scheduled:
-		m.start(t)
+		if m.claim(t); t.group == 0 { // else the group may fail before the worker gets to it
+			m.begin(t)
+		}
 	default:
 		m.enqueue(t, !v.inTurn)
 	}
@@ -299,11 +316,9 @@ func (m *model) admissionMoves(ms *moves) {
 			}
 		}
 		// While what it waits for is still short, nothing obliges the pool to look at it again.
-		short := v.lacks == i || v.also == i
+		short := v.lacks == i || v.also == i || v.lacks != noRoom && m.staysShut(i)
 		if i < lineCount && m.holdsNewcomer(i, i) {
-			// Under WithMaxQueued, a submitter whose turn found no room in the total waits for the line's next change.
-			short = short || m.lineFull(i) && (r.patience >= 0 || m.maxQueued != executor.Unbounded) ||
-				m.rooms[totalRoom].submitters.has(t.id) && m.roomInTotal() <= 0
+			short = short || m.lineFull(i) && r.patience >= 0 || m.rooms[totalRoom].submitters.has(t.id) && m.roomInTotal() <= 0
 		}
 		if !short {
 			ms.add(move)

@@ -37,6 +37,11 @@ func (m *model) arrive(t *task, line int) (placed bool) {
 	if old == nil {
 		return false
 	}
+	// One that is to return to a serial line without a slot may be ahead of older tasks. The new one goes behind them.
+	if c := old.claims[line]; m.serial(line) && c.returning && !c.slot {
+		m.drop(old, discarded)
+		return false
+	}
 	for _, i := range t.path {
 		t.claims[i], old.claims[i] = old.claims[i], claim{}
 		m.lines[i].holders = m.lines[i].holders.replacing(old.id, t.id)

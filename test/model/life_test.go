@@ -82,12 +82,23 @@ func (m *model) giveReason(t *task, reason fate) {
 
 // start begins a run of t, which has been withdrawn. It is on a worker, unless it says otherwise.
 func (m *model) start(t *task) {
+	m.claim(t)
+	m.begin(t)
+}
+
+// claim is the first half of start. A new worker claims its first task before its goroutine runs.
+func (m *model) claim(t *task) {
 	for _, line := range t.path {
 		m.endWait(t, line, true)
 	}
 	if t.onWorker() {
 		m.busy++
 	}
+	t.stage = claimed
+}
+
+// begin is the second half of start.
+func (m *model) begin(t *task) {
 	if m.groups[t.group].ended { // its context has ended, and nobody has seen that yet
 		t.stage = ending
 		m.giveReason(t, canceled)

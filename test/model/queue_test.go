@@ -101,6 +101,11 @@ func (m *model) goesStraightOn() bool {
 }
 
 func (m *model) workerMoves(ms *moves) {
+	for t := range m.all {
+		if t.stage == claimed {
+			ms.addFor(t, (*model).begin)
+		}
+	}
 	if m.needsWorker() {
 		ms.add(func(m *model) {
 			for m.needsWorker() {

@@ -151,6 +151,7 @@ const (
 	inLine
 	queued
 
+	claimed // it is the first task of a new worker
 	running
 	ending   // it has returned, or was dropped as it started, and still has its worker
 	dropping // it has left the place where it waited, and still has its slots
@@ -243,5 +244,5 @@ func (m *model) queuedTasks() int {
 }
 
 func (m *model) activeTasks() int {
-	return m.count(func(t *task) bool { return t.stage == running || t.stage == ending })
+	return m.count(func(t *task) bool { return claimed <= t.stage && t.stage <= ending })
 }
