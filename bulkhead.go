@@ -226,12 +226,13 @@ func (tk *ticket) endWaitLocked(starts bool) {
 		b.bucket.Return()
 	}
 	if tk.fromLine && starts {
+		tk.fromLine = false
 		b.room.countStart()
 	}
 	if wasReady && !starts {
 		b.notifyLocked()
 	}
-	if tk.hasToken, tk.fromLine = false, false; b.contended && (b.bucket.Limited() || !b.room.empty()) {
+	if tk.hasToken = false; b.contended && (b.bucket.Limited() || !b.room.empty()) {
 		b.changedLocked()
 	}
 }

@@ -169,9 +169,10 @@ func (m *model) endWait(t *task, line int, starts bool) {
 		ln.fullAt = max(ln.fullAt, m.now) + tokenInterval(line)
 	}
 	if starts && c.waited {
+		c.waited = false
 		m.rooms[line].countStart()
 	}
-	ln.holders, c.token, c.waited = ln.holders.without(t.id), false, false
+	ln.holders, c.token = ln.holders.without(t.id), false
 }
 
 func (m *model) release(t *task, line int) {

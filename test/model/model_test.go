@@ -47,6 +47,8 @@ func TestScriptsThatReachRareStatesMatchTheModel(t *testing.T) {
 		"Coalesce replaces a retry that ran on a lent slot":                  4984575742336535702,
 		"Coalesce replaces a retry whose key has become serial":              17373727630527898571,
 		"a group fails before a new worker begins its task":                  2204802855894793422,
+		"a task that has waited in a line loses its slot, and starts later":  18208734456519098390,
+		"a task that waits in an outer line is sent back to its key's":       5643239672300067485,
 	} {
 		t.Run(state, func(t *testing.T) { play(t, randomScript(seed), fmt.Sprint("the script of -seed=", seed)) })
 	}
