@@ -124,7 +124,7 @@ type heldTasks struct {
 func (h *heldTasks) init(p *Pool) {
 	h.pool, h.outsideRoom.poolWide, h.totalRoom.poolWide = p, true, true
 	h.outsideRoom.occupancy = func() int { return h.outside }
-	h.totalRoom.occupancy = p.queuedLocked
+	h.totalRoom.occupancy = h.totalLocked
 }
 
 // countOverflowLocked notes that a nested submit has passed those who wait for
@@ -148,11 +148,14 @@ func (h *heldTasks) aboutToStartLocked() (taken, spare int) {
 	return taken, free - taken
 }
 
-// totalFullLocked reports whether WithMaxQueued leaves no room for a task to wait. It needs both locks.
-func (h *heldTasks) totalFullLocked() bool {
+// totalLocked returns how many tasks count against WithMaxQueued. It needs both locks.
+func (h *heldTasks) totalLocked() int {
 	taken, _ := h.aboutToStartLocked()
-	return h.pool.queuedLocked()-taken >= h.pool.maxQueued
+	return h.pool.queuedLocked() - taken
 }
+
+// totalFullLocked reports whether WithMaxQueued leaves no room for a task to wait. It needs both locks.
+func (h *heldTasks) totalFullLocked() bool { return h.totalLocked() >= h.pool.maxQueued }
 
 // roomInQueueLocked returns how many more tasks WithMaxQueued lets into the queue. It needs both locks.
 func (h *heldTasks) roomInQueueLocked() int {

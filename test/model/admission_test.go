@@ -36,7 +36,7 @@ func (m *model) occupancy(room int) int {
 	case room == queueRoom:
 		return len(m.queue)
 	case room == totalRoom:
-		return m.queuedTasks()
+		return m.maxQueued - m.roomInTotal()
 	case room == outsideRoom:
 		return m.count(func(t *task) bool { return t.outside })
 	}

@@ -41,14 +41,15 @@ func TestEveryStepOfARandomScriptMatchesTheModel(t *testing.T) {
 // Only one random script in thousands reaches these states. A change to how scripts are read needs new seeds.
 func TestScriptsThatReachRareStatesMatchTheModel(t *testing.T) {
 	for state, seed := range map[string]uint64{
-		"a submitter that waits for the queue lacks other room for a moment": 16064473966420213440,
-		"the oldest submitter of a line goes to wait for other room":         6846206054476279681,
-		"an overdue submitter of a line waits for the total":                 571092722389239630,
-		"Coalesce replaces a retry that ran on a lent slot":                  4984575742336535702,
-		"Coalesce replaces a retry whose key has become serial":              17373727630527898571,
-		"a group fails before a new worker begins its task":                  2204802855894793422,
-		"a task that has waited in a line loses its slot, and starts later":  18208734456519098390,
-		"a task that waits in an outer line is sent back to its key's":       5643239672300067485,
+		"a submitter that waits for the queue lacks other room for a moment":  16064473966420213440,
+		"the oldest submitter of a line goes to wait for other room":          6846206054476279681,
+		"an overdue submitter of a line waits for the total":                  571092722389239630,
+		"Coalesce replaces a retry that ran on a lent slot":                   4984575742336535702,
+		"Coalesce replaces a retry whose key has become serial":               17373727630527898571,
+		"a group fails before a new worker begins its task":                   2204802855894793422,
+		"a task that has waited in a line loses its slot, and starts later":   18208734456519098390,
+		"a task that waits in an outer line is sent back to its key's":        5643239672300067485,
+		"a submitter becomes the oldest while a new worker is about to start": 17943425234751307018,
 	} {
 		t.Run(state, func(t *testing.T) { play(t, randomScript(seed), fmt.Sprint("the script of -seed=", seed)) })
 	}
