@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/common v0.74.0
-	github.com/executor/executor v0.0.0-20261229174011-09e9dc49ea5a
+	github.com/executor/executor v0.0.0-20261230001158-9a9efa766795
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 )
